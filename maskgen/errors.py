@@ -1,0 +1,31 @@
+"""Failures that the user can act on."""
+
+import importlib
+from types import ModuleType
+
+
+class MaskgenError(Exception):
+    """A failure whose message names the file, the cause and the fix."""
+
+
+class SettingsError(MaskgenError, ValueError):
+    """A setting or an argument is out of range, or contradicts another."""
+
+
+class UnreadableError(MaskgenError):
+    """A file or a record is not a whole image."""
+
+
+class NoFaceError(MaskgenError):
+    """The picture shows no face that the detector can find."""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise MaskgenError(
+            f'this needs {error.name}, which is not installed: run pip install ".[{extra}]" '
+            "in the maskgen folder"
+        ) from error
