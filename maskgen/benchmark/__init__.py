@@ -1,0 +1,1 @@
+"""Pair lists, MLFW-style benchmarks and 10-fold verification. Takes any embedding function."""

@@ -1,0 +1,45 @@
+"""What the evaluator needs to know about a recognition model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from maskgen.errors import SettingsError
+
+Faces = NDArray[np.uint8]
+EmbedFunction = Callable[[Faces], ArrayLike]
+
+
+@dataclass(frozen=True, eq=False)
+class Embedder:
+    """A function from faces to embeddings, with the framing and the score that suit it.
+
+    `embed` takes (N, height, width, 3) RGB `uint8` for any N, and returns (N, D). It does its
+    own normalisation. By default the faces are 112×112 with the ArcFace alignment.
+
+    >>> model = Embedder(lambda faces: faces.mean(axis=(1, 2)), name="mean colour")
+    >>> model(np.zeros((4, 112, 112, 3), np.uint8)).shape
+    (4, 3)
+    """
+
+    embed: EmbedFunction
+    name: str = "model"
+    preprocessing: str = "112×112 ArcFace alignment, RGB, 0 to 255"
+    """One line, printed with every result."""
+    size: tuple[int, int] = (112, 112)
+    """The width and height of the faces."""
+    points: NDArray[np.floating] | None = None
+    """(5, 2): where the eyes, nose tip and mouth corners go. None is ArcFace's, scaled."""
+    metric: str = "cosine"
+    """How two embeddings are compared: "cosine" or "euclidean"."""
+    note: str = ""
+    """Anything that a reader of the results should know about the model."""
+
+    def __post_init__(self) -> None:
+        if self.metric not in ("cosine", "euclidean"):
+            raise SettingsError(f"the metric must be cosine or euclidean, not {self.metric!r}")
+
+    def __call__(self, faces: Faces) -> NDArray[np.float32]:
+        return np.asarray(self.embed(faces), dtype=np.float32)

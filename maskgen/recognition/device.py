@@ -1,0 +1,38 @@
+"""Turn `--device` into a torch device."""
+
+from typing import TYPE_CHECKING
+
+from maskgen.errors import MaskgenError, SettingsError, require
+
+if TYPE_CHECKING:
+    import torch
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+
+
+def check_device(name: str) -> None:
+    """Refuse a name that is not one of `DEVICES`."""
+    if name not in DEVICES:
+        raise SettingsError(f"the device must be one of {', '.join(DEVICES)}, not {name!r}")
+
+
+def pick_device(name: str = "auto") -> "torch.device":
+    """Return the named device, or for "auto" the first of CUDA, MPS and the CPU that works.
+
+    A device that was asked for and is absent is an error, never a silent run on the CPU.
+    """
+    check_device(name)
+    torch = require("torch", extra="torch")
+    present = {
+        "cuda": torch.cuda.is_available(),
+        "mps": torch.backends.mps.is_available(),
+        "cpu": True,
+    }
+    if name == "auto":
+        name = next(kind for kind, found in present.items() if found)
+    elif not present[name]:
+        raise MaskgenError(
+            f"torch {torch.__version__} finds no {name.upper()} device: use --device cpu, "
+            "or install a build of torch that suits the GPU"
+        )
+    return torch.device(name)

@@ -1,0 +1,73 @@
+"""Load any supported recognition model behind one interface."""
+
+from importlib import import_module
+from pathlib import Path
+
+from maskgen.benchmark.embedder import Embedder
+from maskgen.errors import MaskgenError, SettingsError
+from maskgen.recognition.device import check_device
+from maskgen.recognition.preprocessing import Preprocessing
+
+__all__ = ["DEFAULT_MODEL", "Embedder", "Preprocessing", "load_model"]
+
+DEFAULT_MODEL = "dlib"
+FACENETS = {
+    "facenet": "vggface2",
+    "facenet-vggface2": "vggface2",
+    "facenet-casia-webface": "casia-webface",
+}
+SUFFIXES = (".onnx", ".pt2", ".safetensors")
+
+
+def takes_preprocessing(spec: str | Path) -> bool:
+    """Say whether the model's preprocessing is open to change, or is part of the model."""
+    return str(spec) in FACENETS or Path(spec).suffix.lower() in (".onnx", ".pt2")
+
+
+def load_model(
+    spec: str | Path = DEFAULT_MODEL,
+    device: str = "auto",
+    preprocessing: Preprocessing | None = None,
+) -> Embedder:
+    """Load a model by name, or from a file.
+
+    `spec` is "dlib", "facenet" (or "facenet-casia-webface"), an `.onnx` file, a `.pt2` file from
+    `torch.export`, or a `.safetensors` checkpoint from `maskgen train`. `preprocessing` overrides
+    the convention of a facenet, ONNX or `.pt2` model.
+
+    >>> load_model("dlib").size
+    (150, 150)
+    """
+    check_device(device)
+    name, path = str(spec), Path(spec)
+    suffix = path.suffix.lower()
+    overrides = preprocessing or Preprocessing()
+    if name != "dlib" and name not in FACENETS:
+        if suffix not in SUFFIXES:
+            raise SettingsError(
+                f"unknown model {name}: give dlib, {', '.join(FACENETS)}, or a file ending in "
+                f"{', '.join(SUFFIXES)} (torch.export.save writes a torch model as .pt2)"
+            )
+        if not path.is_file():
+            raise MaskgenError(f"the model file {path} does not exist")
+    if overrides != Preprocessing() and not takes_preprocessing(spec):
+        raise SettingsError(f"{name} has its own preprocessing, which cannot be changed")
+
+    # Each adapter is imported on demand, so that one model never needs another's library.
+    if name == "dlib":
+        from maskgen.recognition.dlib_model import load_dlib
+
+        return load_dlib(device)
+    if name in FACENETS:
+        from maskgen.recognition.facenet_model import load_facenet
+
+        return load_facenet(FACENETS[name], device, overrides)
+    if suffix == ".onnx":
+        from maskgen.recognition.onnx_model import load_onnx
+
+        return load_onnx(path, device, overrides)
+    if suffix == ".pt2":
+        from maskgen.recognition.exported_model import load_exported
+
+        return load_exported(path, device, overrides)
+    return import_module("maskgen.recognition.checkpoint").load_embedder(path, device)
