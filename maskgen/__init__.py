@@ -1,1 +1,55 @@
+"""Put realistic masks on face photos, build MLFW-style benchmarks and score recognisers.
+
+>>> import maskgen
+>>> masked = maskgen.mask_image(maskgen.read_image(maskgen.sample_portrait()))
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from maskgen.errors import MaskgenError, NoFaceError
+from maskgen.settings import FindSettings, MaskSettings
+
+if TYPE_CHECKING:
+    from maskgen.augment import RandomMask
+    from maskgen.benchmark.build import build_mlfw
+    from maskgen.benchmark.evaluate import evaluate_pairs
+    from maskgen.dataset.apply import mask_dataset
+    from maskgen.dataset.settings import ApplySettings
+    from maskgen.faces import Face, find_face, find_faces
+    from maskgen.images import read_image, sample_portrait
+    from maskgen.masker import Masker, mask_image
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "ApplySettings", "Face", "FindSettings", "MaskSettings", "Masker", "MaskgenError",
+    "NoFaceError", "RandomMask", "build_mlfw", "evaluate_pairs", "find_face", "find_faces",
+    "mask_dataset", "mask_image", "read_image", "sample_portrait",
+]  # fmt: skip
+
+# These load NumPy and OpenCV, so they are imported on first use.
+_HOMES = {
+    "ApplySettings": "dataset.settings",
+    "Face": "faces",
+    "Masker": "masker",
+    "RandomMask": "augment",
+    "build_mlfw": "benchmark.build",
+    "evaluate_pairs": "benchmark.evaluate",
+    "find_face": "faces",
+    "find_faces": "faces",
+    "mask_dataset": "dataset.apply",
+    "mask_image": "masker",
+    "read_image": "images",
+    "sample_portrait": "images",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'maskgen' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"maskgen.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

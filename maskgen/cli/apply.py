@@ -1,0 +1,128 @@
+"""maskgen apply"""
+
+import re
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from maskgen.cli import options
+from maskgen.dataset.settings import FORMATS, NO_FACE, ApplySettings, Execution
+from maskgen.settings import FACES, FindSettings, MaskSettings
+
+if TYPE_CHECKING:
+    from maskgen.dataset.apply import Summary
+
+_NOTES = {
+    "unmasked": "left unmasked by --probability",
+    "no_face": "with no face",
+    "copied": "of those carried through unmasked",
+    "unreadable": "unreadable",
+    "guessed": "masked at the centre, because no face was found",
+    "with_others": "showed other faces too: --faces all masks everyone",
+    "renamed": "renamed with ~2 or the like, because another input has the same name",
+    "searched": "searched afresh, because --landmarks had no face for them",
+    "resumed": "done in an earlier run",
+    "kept": "unchanged since an earlier run",
+    "other_files": "passed over: not photos",
+    "hidden_folders": "passed over: hidden or label folders",
+    "output_folders": "passed over: maskgen's own output folders",
+}
+
+
+def _parse_shard(context: click.Context, _: Any, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d+)/(\d+)", text)):
+        raise click.BadParameter("write it as I/N, such as 3/16")
+    return int(match[1]), int(match[2])
+
+
+@click.command("apply")
+@click.argument("inputs", nargs=-1, type=options.EXISTING, metavar="[INPUT]...")
+@click.option("--out", "-o", type=click.Path(path_type=Path), default="masked", help="Folder.")
+@options.mask_options()
+@click.option("--variants", type=int, show_default="1", help="Masked copies of each photo.")
+@click.option("--probability", default=ApplySettings.probability, help="Share to mask.")
+@click.option("--faces", type=click.Choice(FACES), default=FindSettings.faces, help="Whom to mask.")
+@options.detector
+@click.option(
+    "--aligned", is_flag=True, help="The inputs are ArcFace-aligned crops: do not search."
+)
+@click.option(
+    "--no-face",
+    type=click.Choice(NO_FACE),
+    default=ApplySettings.no_face,
+    help="What to write where no face is found. It is always recorded.",
+)
+@click.option("--landmarks", type=options.EXISTING, metavar="MANIFEST", help="Reuse its faces.")
+@click.option("--labels", is_flag=True, help="Also write coverage PNGs and coco.json.")
+@click.option(
+    "--format",
+    type=click.Choice(FORMATS),
+    show_default="a container's own, else folder",
+    help="How to store the output.",
+)
+@options.seed
+@options.jobs
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@click.option("--shard", metavar="I/N", callback=_parse_shard, help="Do one share of a job array.")
+def command(
+    inputs: tuple[Path, ...], out: Path, variants: int | None, landmarks: Path | None, **values: Any
+) -> None:
+    """Mask photos, folders, archives, WebDataset shards or a RecordIO file.
+
+    Every input gets a row in OUT/manifest.jsonl. Run the same command again to resume. With no
+    input, it draws each template on a sample portrait.
+    """
+    started = time.perf_counter()
+    mask, find = options.build(MaskSettings, values), options.build(FindSettings, values)
+    execution = options.build(Execution, values)
+
+    from maskgen.dataset.apply import mask_dataset
+    from maskgen.gallery import find_templates
+    from maskgen.images import sample_portrait
+
+    if not inputs:
+        click.echo("No input given: using scikit-image's sample portrait (NASA, public domain).")
+    if variants is None:
+        variants = ApplySettings.variants if inputs else len(find_templates(mask.templates))
+    settings = options.build(ApplySettings, values, mask=mask, find=find, variants=variants)
+    try:
+        with options.progress_bar() as progress:
+            summary = mask_dataset(
+                inputs or sample_portrait(),
+                out,
+                settings,
+                landmarks=landmarks,
+                execution=execution,
+                progress=progress,
+            )
+    except KeyboardInterrupt:
+        raise click.ClickException("interrupted: run the same command again to resume") from None
+    _print_summary(summary, out, time.perf_counter() - started)
+    counts = summary.counts
+    if not inputs and summary.manifest and counts["masked"] and not settings.format:
+        from maskgen.dataset.sheet import write_run_sheet
+
+        write_run_sheet(summary.manifest, out / "contact_sheet.png")
+        click.echo(f"Contact sheet: {click.format_filename(out / 'contact_sheet.png')}")
+    did_nothing = counts["no_face"] and not counts["masked"] + counts["unmasked"] + counts["copied"]
+    if counts["unreadable"] or did_nothing:
+        raise SystemExit(1)
+
+
+def _print_summary(summary: "Summary", out: Path, seconds: float) -> None:
+    counts, where = summary.counts, click.format_filename(out)
+    total = sum(counts[status] for status in ("masked", "unmasked", "no_face", "unreadable"))
+    click.echo(f"Masked {counts['masked']:,} of {total:,} in {seconds:.1f} s, into {where}")
+    for name, note in _NOTES.items():
+        if counts[name]:
+            click.echo(f"  {counts[name]:,} {note}")
+        for problem in summary.problems if name == "unreadable" else ():
+            click.echo("    " + "".join(c if c.isprintable() else "?" for c in problem))
+    if summary.manifest:
+        click.echo(f"Manifest: {click.format_filename(out / summary.manifest.name)}")
+    else:
+        click.echo("This share is done. The last share to finish combines them all.")

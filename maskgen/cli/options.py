@@ -1,0 +1,98 @@
+"""Options and progress bars that several commands share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from maskgen.settings import DETECTORS, LOOKS, FindSettings, MaskSettings
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Settings = TypeVar("Settings")
+
+EXISTING = click.Path(exists=True, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+seed = click.option("--seed", default=0, help="Fixes every random choice.")
+jobs = click.option(
+    "--jobs", "-j", type=click.IntRange(1), show_default="all cores", help="Worker processes."
+)
+templates = click.option(
+    "--templates",
+    default=str(MaskSettings.templates),
+    metavar="N|NAMES|FOLDER",
+    help="The first N built-in masks, names with commas between them, or a folder of your own.",
+)
+detector = click.option(
+    "--detector",
+    type=click.Choice(DETECTORS),
+    default=FindSettings.detector,
+    help="mtcnn is slower, finds faces that are already masked, and needs the torch extra.",
+)
+
+
+def mask_options(look: str = MaskSettings.look) -> Callable[[Command], Command]:
+    """Add one option for each field of `MaskSettings`."""
+    helps = {
+        "alpha": "How closely the mask follows the face's lightness, from 0 to 1.",
+        "blur": "Gaussian kernel of the mask's boundary, at the working size.",
+        "work_size": "Size to which a 250-pixel photo is enlarged for drawing.",
+        "face_jitter": "Largest random shift of the top of the face, in eye distances.",
+        "mask_jitter": "Largest random shift of the top of the mask, in eye distances.",
+        "wear": "correct, below-nose, chin, or a mix such as correct=8,below-nose=1,chin=1.",
+    }
+    options = [
+        templates,
+        click.option(
+            "--look",
+            type=click.Choice(LOOKS),
+            default=look,
+            help="paper: the MLFW paper's four steps. natural: also light, shadow, straps, grain.",
+        ),
+        *(
+            click.option(
+                f"--{name.replace('_', '-')}", default=getattr(MaskSettings, name), help=text
+            )
+            for name, text in helps.items()
+        ),
+        click.option("--color", metavar="HEX|random", help="Recolour the fabric."),
+        click.option("--pattern", type=EXISTING_FILE, help="Print this image on the fabric."),
+    ]
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def build(kind: type[Settings], values: dict[str, Any], **more: Any) -> Settings:
+    """Make a settings dataclass from the options that are named like its fields."""
+    names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in values.items() if name in names} | more)
+
+
+@contextmanager
+def progress_bar(unit: str = "photo") -> Iterator[Callable[[int, int], None]]:
+    """Give a `progress(done, total)` callback that draws a bar on standard error."""
+    import sys
+
+    from tqdm import tqdm
+
+    bars: list[Any] = []
+
+    def progress(done: int, total: int) -> None:
+        if not bars:  # made late, so that work done in an earlier run does not inflate the rate
+            pause = 0.1 if sys.stderr.isatty() else 30
+            bars.append(tqdm(total=total, initial=done, unit=unit, mininterval=pause))
+        bars[0].update(done - bars[0].n)
+
+    try:
+        yield progress
+    finally:
+        for bar in bars:
+            bar.close()

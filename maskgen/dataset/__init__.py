@@ -1,0 +1,1 @@
+"""Dataset runs: sources, sinks, the manifest and the parallel runner."""

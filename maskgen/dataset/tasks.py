@@ -1,0 +1,78 @@
+"""Give each input of a run its own name, number and label."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from maskgen.dataset.folder import RUN_FILE
+from maskgen.dataset.items import Item
+from maskgen.dataset.labels import COCO
+from maskgen.dataset.manifest import MANIFEST
+from maskgen.dataset.sources import Source
+
+
+@dataclass(slots=True)
+class Task:
+    item: Item
+    name: str
+    """The item's name, with `~2` or the like where an earlier input has the same."""
+    number: int
+    """Its place in the run."""
+    folder_label: int = 0
+    """The number of its folder, for formats that need identities as numbers."""
+    stored: list[int] | None = None
+    """Where its rows start in the manifest that supplies the landmarks."""
+    earlier: list[int] | None = None
+    """The same in the output folder's own manifest."""
+
+    def describe(self) -> tuple[str, int]:
+        size = self.item.size
+        return f"{self.name} {size} {self.item.stamp} {self.number} {self.folder_label}", size
+
+
+class Names:
+    """Hands out relative paths that can all exist in one folder."""
+
+    def __init__(self) -> None:
+        self._files = set(map(hash, (RUN_FILE, MANIFEST, COCO)))
+        self._folders: set[int] = set()
+        self._repeats: Counter[str] = Counter()
+
+    def take(self, wanted: str) -> str:
+        *folders, file = wanted.split("/")
+        prefix = ""
+        for folder in folders:
+            while hash(prefix + folder) in self._files:
+                folder += "~"
+            self._folders.add(hash(prefix + folder))
+            prefix += folder + "/"
+        name = prefix + file
+        while hash(name) in self._files or hash(name) in self._folders:
+            self._repeats[wanted] += 1
+            parts = PurePosixPath(file)
+            name = f"{prefix}{parts.stem}~{self._repeats[wanted] + 1}{parts.suffix}"
+        self._files.add(hash(name))
+        return name
+
+
+def make_tasks(sources: list[Source], format: str, skipped: Counter[str]) -> Iterator[Task]:
+    """List a run's inputs in order. Names are remembered only where two can be the same."""
+    kinds = {source.kind for source in sources}
+    in_own_shards = kinds == {format} == {"webdataset"}
+    may_clash = len(sources) > 1 or kinds & {"zip", "tar", "webdataset"}
+    names = Names() if may_clash and not in_own_shards else None
+    shard_names = Names()
+    folders: dict[str, int] = {}
+    number = 0
+    for source in sources:
+        shard = None
+        for item in source.items(skipped):
+            task = Task(item, names.take(item.name) if names else item.name, number)
+            if in_own_shards:
+                item.shard = shard = shard or shard_names.take(str(item.shard))
+                task.name = f"{shard}/{item.name}"
+            elif format != "folder" and item.is_image:
+                task.folder_label = folders.setdefault(item.name.rpartition("/")[0], len(folders))
+            number += item.is_image
+            yield task

@@ -1,0 +1,81 @@
+"""ArcFace alignment, and the faces that can be placed without looking at the picture."""
+
+import cv2
+import numpy as np
+
+from maskgen.errors import MaskgenError
+from maskgen.faces.face import Face
+from maskgen.images import Image, Points
+from maskgen.masking.landmarks import MEAN_FACE
+
+ARCFACE_SIZE = 112
+ARCFACE_POINTS = np.array([
+    (38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655),
+    (70.7299, 92.2041),
+])  # fmt: skip
+
+ALIGNED_FACE = Face((12, 26, 101, 115), MEAN_FACE, "aligned")
+"""The mean face of an aligned crop, with the box that HOG would give it."""
+
+_LFW_SIZE = 250
+_ALIGNED_TO_LFW = np.array([[1.19, 0, 58.4], [0, 1.19, 51.5]])
+
+
+def similarity(source: Points, target: Points) -> Points:
+    """Return the (2, 3) rotation, scaling and shift that best takes `source` to `target`."""
+    a, b = (np.asarray(points, float) @ (1, 1j) for points in (source, target))
+    centred = a - a.mean()
+    spread = np.vdot(centred, centred).real
+    if not spread > 0:
+        raise MaskgenError("cannot align a face whose points coincide or are not numbers")
+    turn = np.vdot(centred, b) / spread
+    shift = b.mean() - turn * a.mean()
+    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+
+
+def alignment_matrix(five: Points, size: int = ARCFACE_SIZE) -> Points:
+    """Return the (2, 3) matrix from a photo to its aligned crop."""
+    return similarity(five, ARCFACE_POINTS * (size / ARCFACE_SIZE))
+
+
+def warp(image: Image, matrix: Points, size: int, border: int = cv2.BORDER_CONSTANT) -> Image:
+    """Cut a square out of a picture by a similarity. A large face is averaged, not aliased."""
+    steps = int(0.5 / np.hypot(*matrix[:, 0]))
+    if steps >= 1:
+        # Pixel centres: the large cut's pixel (factor - 1) / 2 becomes the small one's pixel 0.
+        factor = min(2 * steps, 16)
+        large = matrix * factor + [0, 0, (factor - 1) / 2]
+        cut = cv2.warpAffine(image, large, (size * factor,) * 2, borderMode=border)
+        return cv2.resize(cut, (size, size), interpolation=cv2.INTER_AREA)
+    return cv2.warpAffine(image, matrix, (size, size), borderMode=border)
+
+
+def align(image: Image, five: Points, size: int = ARCFACE_SIZE) -> Image:
+    """Return the ArcFace crop, `(size, size, 3)`, for five points of shape (5, 2)."""
+    return warp(image, alignment_matrix(five, size), size)
+
+
+def face_from_five(five: Points) -> Face:
+    """Return the mean face, laid over five known points."""
+    placed = ALIGNED_FACE.transformed(similarity(ALIGNED_FACE.five_points, five))
+    return Face(placed.box, placed.landmarks, "five-points")
+
+
+def aligned_face(shape: tuple[int, ...]) -> Face:
+    """Return the mean face of an aligned crop of this shape, such as 112×112 or 96×112."""
+    height, width = shape[:2]
+    scale = height / ARCFACE_SIZE
+    return ALIGNED_FACE.transformed(np.array([[scale, 0, (width - height) / 2], [0, scale, 0]]))
+
+
+def centre_face(shape: tuple[int, ...]) -> Face:
+    """Guess a face at the centre: as in LFW, or as in an aligned crop if the picture is tiny."""
+    height, width = shape[:2]
+    if max(height, width) <= 160:
+        placed = aligned_face(shape)
+    else:
+        side = min(height, width)
+        matrix = _ALIGNED_TO_LFW * (side / _LFW_SIZE)
+        matrix[:, 2] += (width - side) / 2, (height - side) / 2
+        placed = ALIGNED_FACE.transformed(matrix)
+    return Face(placed.box, placed.landmarks, "centre")

@@ -1,0 +1,160 @@
+"""Find the faces in a picture, and tell the subject from the bystanders."""
+
+import math
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+import PIL.Image
+from numpy.typing import NDArray
+
+from maskgen.faces import hog
+from maskgen.faces.align import ALIGNED_FACE, aligned_face, similarity, warp
+from maskgen.faces.dlib_models import predict, scan
+from maskgen.faces.face import Box, Detection, Face
+from maskgen.images import Image, Points, as_image
+from maskgen.masking.landmarks import five_points
+from maskgen.settings import FindSettings
+
+_MAIN = FindSettings()
+_SURE = 0.3  # a HOG score from which the first fit of the points is trusted
+_CONFIRMED = 0.0  # the score that a doubtful face must reach once it is upright and centred
+_CHIP = 144
+_CHIP_FACE = ALIGNED_FACE.transformed(np.array([[0.9, 0, 21.0], [0, 0.9, 8.0]]))
+
+Grey = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Search:
+    """The faces to mask, main face first, and how many more were seen on the way."""
+
+    faces: list[Face]
+    others: int = 0
+
+
+def find_faces(image: Image | PIL.Image.Image, settings: FindSettings | None = None) -> list[Face]:
+    """Return every face in an RGB `(H, W, 3)` array or a PIL image, the main face first.
+
+    >>> from maskgen import read_image, sample_portrait
+    >>> len(find_faces(read_image(sample_portrait())))
+    1
+    """
+    return search(as_image(image), settings or FindSettings(faces="all")).faces
+
+
+def find_face(image: Image | PIL.Image.Image, settings: FindSettings = _MAIN) -> Face | None:
+    """Return the main face of an RGB `(H, W, 3)` array or a PIL image, or None.
+
+    >>> from maskgen import read_image, sample_portrait
+    >>> find_face(read_image(sample_portrait())).landmarks.shape
+    (68, 2)
+    """
+    return next(iter(search(as_image(image), settings).faces), None)
+
+
+def search(image: Image, settings: FindSettings) -> Search:
+    """Find the faces that `settings` asks for, and fit their 68 points."""
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    if settings.aligned:
+        box = aligned_face(grey.shape).box
+        return Search([Face(box, predict(grey, box), "aligned")])
+    everyone = settings.faces == "all"
+    if settings.detector == "mtcnn":
+        from maskgen.faces.mtcnn import detect
+
+        found = [(_with_roll(detection), "mtcnn") for detection in detect(image)]
+    else:
+        found = _hog_search(grey, everyone)
+    found.sort(key=lambda entry: -prominence(entry[0].box, grey.shape))
+    chosen = found if everyone else found[:1]
+    faces = [Face(detection.box, _fit(grey, detection), how) for detection, how in chosen]
+    return Search(faces, len(found) - len(chosen))
+
+
+def prominence(box: Box, shape: tuple[int, ...]) -> float:
+    """Score how likely a face is to be the subject: being central counts for more than size."""
+    return math.sqrt(box[2] - box[0]) * _centrality(box, shape)
+
+
+def _centrality(box: Box, shape: tuple[int, ...]) -> float:
+    across = (box[0] + box[2]) / 2 / shape[1] - 0.5
+    down = (box[1] + box[3]) / 2 / shape[0] - 0.5
+    # Portraits often have the face above the middle, and seldom beside it.
+    return math.exp(-(across**2 + (down * (0.6 if down < 0 else 1)) ** 2) / 0.25**2)
+
+
+def _hog_search(grey: Grey, everyone: bool) -> list[tuple[Detection, str]]:
+    shape = grey.shape
+    found: list[tuple[Detection, str]] = []
+
+    def is_new(detection: Detection) -> bool:
+        return not any(_same_face(detection.box, other.box) for other, _ in found)
+
+    def best() -> float:
+        return max((prominence(detection.box, shape) for detection, _ in found), default=0)
+
+    def centre_taken() -> bool:
+        return any(_holds(detection.box, shape[1] / 2, shape[0] / 2) for detection, _ in found)
+
+    if not everyone:
+        found += [(detection, "hog") for detection in hog.glance(shape).run(grey)]
+        if centre_taken():
+            return found
+        found.clear()  # the full passes place these boxes better
+    for number, step in enumerate(hog.upright(shape)):
+        found += [(detection, "hog") for detection in step.run(grey) if is_new(detection)]
+        # The first two passes cover all large faces. From then on, only smaller ones are unseen.
+        unbeatable = number >= 1 and best() ** 2 >= min(step.size, 0.32 * min(shape))
+        if not everyone and (centre_taken() or unbeatable):
+            return found
+    for step in hog.retries(shape):
+        if centre_taken() or any(_centrality(d.box, shape) > 0.6 for d, _ in found):
+            break
+        for doubtful in step.run(grey)[:3]:
+            if prominence(doubtful.box, shape) > best() and is_new(doubtful):
+                detection = _second_look(grey, doubtful)
+                if detection and is_new(detection):
+                    found.append((detection, "hog-rolled" if step.roll else "hog-weak"))
+    return found
+
+
+def _holds(box: Box, x: float, y: float) -> bool:
+    return box[0] < x < box[2] and box[1] < y < box[3]
+
+
+def _same_face(a: Box, b: Box) -> bool:
+    return any(_holds(p, (q[0] + q[2]) / 2, (q[1] + q[3]) / 2) for p, q in ((a, b), (b, a)))
+
+
+def _roll(five: Points) -> float:
+    across, down = five[1] - five[0]
+    return math.degrees(math.atan2(down, across))
+
+
+def _with_roll(detection: Detection) -> Detection:
+    roll = 0 if detection.five_points is None else _roll(detection.five_points)
+    return replace(detection, roll=roll) if abs(roll) > 15 else detection
+
+
+def _fit(grey: Grey, detection: Detection) -> Points:
+    """Fit the 68 points. The model knows only upright faces, so a rolled one is turned first."""
+    if not detection.roll:
+        return predict(grey, detection.box)
+    left, top, right, bottom = detection.box
+    centre = ((left + right) / 2, (top + bottom) / 2)
+    matrix = cv2.getRotationMatrix2D(centre, detection.roll, 120 / (right - left))
+    matrix[:, 2] += np.subtract(120, centre)
+    points = predict(warp(grey, matrix, 240, cv2.BORDER_REPLICATE), (60, 60, 180, 180))
+    return cv2.transform(points[None], cv2.invertAffineTransform(matrix))[0]
+
+
+def _second_look(grey: Grey, detection: Detection) -> Detection | None:
+    """Set a doubtful face upright and at the detector's best size, and ask the detector again."""
+    five = five_points(_fit(grey, detection))
+    matrix = similarity(five, _CHIP_FACE.five_points)
+    for box, score in scan(warp(grey, matrix, _CHIP, cv2.BORDER_REPLICATE), 2, 5, _CONFIRMED):
+        if _holds(box, _CHIP / 2, _CHIP / 2):
+            placed = replace(_CHIP_FACE, box=box).transformed(cv2.invertAffineTransform(matrix))
+            return Detection(placed.box, score, roll=_roll(five))
+    return None

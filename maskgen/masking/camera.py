@@ -1,0 +1,76 @@
+"""What the camera did to a face: its blur, grain, black and white, read around the eyes."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from maskgen.images import Image, Points
+
+_TILE = 256
+# Cancels edges and ramps and passes noise, which it amplifies 6 times (Immerkær, 1996).
+_NOISE_FILTER = np.array([1, -2, 1], np.float32)
+
+
+@dataclass(frozen=True)
+class Camera:
+    """The defaults describe a clean, sharp photo."""
+
+    blur: float = 0.5
+    """Standard deviation, in pixels."""
+    grain: float = 0
+    """Standard deviation, in levels."""
+    black: float = 0
+    white: float = 200
+    """The darkest and the brightest level around the eyes."""
+
+    @classmethod
+    def of(cls, image: Image, landmarks: Points, unit: float) -> "Camera":
+        (left, top), (right, bottom) = landmarks[36:48].min(axis=0), landmarks[36:48].max(axis=0)
+        rows = slice(max(int(top - 0.2 * unit), 0), max(int(bottom + 0.12 * unit), 0))
+        eyes = image[rows, max(int(left), 0) : max(int(right), 0)]
+        if min(eyes.shape[:2]) < 5:
+            return cls()
+        grey = cv2.cvtColor(eyes, cv2.COLOR_RGB2GRAY).astype(np.float32)
+        residue = np.abs(cv2.sepFilter2D(grey, -1, _NOISE_FILTER, _NOISE_FILTER)).ravel()
+        residue.partition(residue.size // 2)
+        grain = float(residue[residue.size // 2]) / (6 * 0.6745)
+
+        # A known blur flattens the steepest edges of a sharp photo more than those of a soft one.
+        probe = max(0.8, unit / 150)
+        once = cv2.GaussianBlur(grey, (0, 0), probe)
+        twice = cv2.GaussianBlur(once, (0, 0), 2 * probe)
+        steep, flat = (_steepness(picture) for picture in (once, twice))
+        ratio = max(steep / max(flat, 1e-3), 1.05) ** (2 / 1.5)
+        variance = 4 * probe**2 / (ratio - 1) - probe**2
+        blur = min(math.sqrt(max(variance, 0.25)) * 0.55, max(unit / 25, 0.8))
+        black, white, _, _ = cv2.minMaxLoc(once)
+        return cls(blur, min(grain, 12), black, white)
+
+
+def _steepness(grey: NDArray[np.float32]) -> float:
+    slope = grey[1:] - grey[:-1]
+    return math.sqrt(cv2.norm(slope * slope) / math.sqrt(slope.size))
+
+
+@cache
+def _noise() -> NDArray[np.int8]:
+    """A tile of grain, of deviation 32, slightly clumped as a sensor's is."""
+    white = np.random.RandomState(0).standard_normal((_TILE, _TILE)).astype(np.float32)
+    clumped = cv2.GaussianBlur(white, (3, 3), 0.5)
+    tile = np.clip(clumped * (32 / clumped.std()), -127, 127).astype(np.int8)
+    return np.tile(tile[..., None], (2, 2, 3))
+
+
+def add_grain(colors: Image, deviation: float, seed: int) -> Image:
+    """Add grey noise. `seed` picks the part of the tile."""
+    height, width = colors.shape[:2]
+    row, column = divmod(seed % _TILE**2, _TILE)
+    noise = _noise()
+    if max(height, width) > _TILE:
+        noise = np.tile(noise, (height // (2 * _TILE) + 2, width // (2 * _TILE) + 2, 1))
+    noise = noise[row : row + height, column : column + width]
+    return cv2.addWeighted(colors, 1, noise, deviation / 32, 0, dtype=cv2.CV_8U)

@@ -1,0 +1,135 @@
+"""Where a template's 16 control points go on a face.
+
+Here a point is a complex number, x + iy, so that turning and scaling are one multiplication.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from maskgen.errors import MaskgenError
+from maskgen.images import Points
+from maskgen.masking import landmarks as lm
+
+Plane = NDArray[np.complexfloating[Any, Any]]
+
+_JAW = np.arange(17.0)
+_OUTWARD = np.linspace(0, 1, 8)
+_LEAST_ANGLE = np.radians(1.0) * np.arange(9)  # from the chin outward: no patch is thinner
+_WIDEST = np.radians(115)
+_CLEARANCE = 0.13  # eye distances between the mask's edge and what it must cover or leave clear
+
+# For each way of wearing: the first jaw landmark under the mask, and the landmarks on each side
+# that stay clear of it.
+_WEARS = {
+    "correct": (1.0, [[36, 41, 40], [45, 46, 47]]),
+    "below-nose": (2.2, [[31], [35]]),
+    "chin": (3.9, [[48, 59], [54, 55]]),
+}
+
+
+def to_plane(points: Points) -> Plane:
+    """Turn (N, 2) points into N complex numbers."""
+    return np.ascontiguousarray(points, float).view(complex)[:, 0]
+
+
+@dataclass(frozen=True)
+class Pose:
+    """A face's landmarks, upright, in eye distances from the top of the nose."""
+
+    points: Plane
+    origin: complex
+    axis: complex
+    """One eye distance toward the image-right eye, in pixels."""
+    yaw: float
+    """From -1, the nose at the left edge of the face, to 1."""
+
+    @classmethod
+    def of(cls, landmarks: Points) -> "Pose":
+        points = to_plane(landmarks)
+        eyes = (points[42:48].sum() - points[36:42].sum()) / 6
+        # A turned head keeps its height, while its eyes draw together.
+        unit = max(abs(eyes), 0.5 * abs(points[lm.CHIN] - points[lm.BRIDGE_TOP]))
+        if abs(eyes) < 0.5:
+            raise MaskgenError("the face's eyes coincide: its landmarks cannot carry a mask")
+        axis = complex(eyes / abs(eyes) * unit)
+        origin = complex(points[lm.BRIDGE])
+        upright = (points - origin) / axis
+        left, right, nose = upright.real[[2, 14, lm.NOSE_TIP]].tolist()
+        yaw = (2 * nose - left - right) / max(right - left, 0.5)
+        return cls(upright, origin, axis, min(max(yaw, -1), 1))
+
+    @property
+    def unit(self) -> float:
+        """The eye distance of this face seen from the front, in pixels."""
+        return abs(self.axis)
+
+    def to_photo(self, points: Plane) -> Plane:
+        return points * self.axis + self.origin
+
+
+def fit_mesh(pose: Pose, shift: float = 0, wear: str = "correct", snug: bool = False) -> Plane:
+    """Return the 16 control points in the photo: the top, then the jaw from left to right.
+
+    They are landmarks 28 and 1 to 15, moved only as far as it takes to cover nose and mouth, to
+    clear the eyes and to keep each patch from flipping. `shift` lowers the top, in eye distances.
+    `snug` ends the mask short of the ear on the near side of a turned head.
+    """
+    points = pose.points
+    first, clear = _WEARS[wear]
+    top = _top(points, shift, wear)
+    jaw = points[:17] - top
+    if snug:
+        jaw = _drawn_in(jaw, pose.yaw)
+    if wear == "chin":
+        jaw = jaw + 0.3j * np.cos((_JAW - 8) * (np.pi / 16)) ** 6
+    else:
+        jaw = _over_nose_and_mouth(jaw, points - top, nose=wear == "correct")
+
+    # Angles from straight down. They must grow from the chin outward on both sides.
+    angles = np.arctan2(jaw.real, jaw.imag)
+    chin = min(max(angles[8], -1), 1)
+    keep_clear = points[clear] + (_CLEARANCE * 1j - top)
+    limits = np.minimum(np.abs(np.arctan2(keep_clear.real, keep_clear.imag)).min(axis=1), _WIDEST)
+    sides = []
+    for sign, limit in zip((-1, 1), limits.tolist(), strict=True):
+        spread = sign * angles[8::sign]
+        spread[0] = sign * chin
+        spread = np.maximum.accumulate(np.minimum(spread, 2.6) - _LEAST_ANGLE) + _LEAST_ANGLE
+        side = np.maximum(np.abs(jaw[8::sign]), 0.05) * np.exp(1j * (np.pi / 2 - sign * spread))
+        reach = min(max(float(np.interp(limit, spread, _JAW[:9])), 3), 8 - first)
+        sides.append(np.interp(_OUTWARD * reach, _JAW[:9], side))
+    return pose.to_photo(np.concatenate([[0], sides[0][:0:-1], sides[1]]) + top)
+
+
+def _top(points: Plane, shift: float, wear: str) -> complex:
+    tip = complex(points[lm.NOSE_TIP])
+    if wear == "chin":
+        return complex(points[lm.LOWER_LIP]) + (0.12 + shift / 3) * 1j
+    if wear == "below-nose":
+        top = complex(0.7 * points[lm.NOSE_BASE] + 0.3 * points[lm.UPPER_LIP]) + shift / 3 * 1j
+        return complex(top.real, max(top.imag, tip.imag + _CLEARANCE))
+    down = min(shift, tip.imag - 2 * _CLEARANCE)
+    return complex(down * tip.real / max(tip.imag, 0.3), down)
+
+
+def _drawn_in(jaw: Plane, yaw: float) -> Plane:
+    """Pull the upper jaw points toward the nose: a mask is too narrow to reach the ears."""
+    near = np.where((_JAW - 8) * yaw < 0, 0.03 + 0.24 * abs(yaw), 0.03 * (1 - abs(yaw)))
+    upper = np.clip((np.abs(_JAW - 8) - 3) / 3, 0, 1)
+    return jaw - (jaw.real - jaw.real[8] / 2) * near * upper
+
+
+def _over_nose_and_mouth(jaw: Plane, points: Plane, nose: bool) -> Plane:
+    """Push the jaw out to a tent over nose and mouth, which near profile stand out beyond it."""
+    x, y = jaw.real.copy(), jaw.imag
+    peaks = [lm.MOUTH_LEFT, lm.MOUTH_RIGHT, lm.UPPER_LIP, *([lm.NOSE_TIP] if nose else [])]
+    chin = complex(jaw[8])
+    for peak in points[peaks].tolist():
+        heights = (0, max(peak.imag, 0.1), max(chin.imag, peak.imag + 0.1, 0.2))
+        tent = np.interp(y, heights, (0, peak.real, chin.real))
+        x[:8] = np.minimum(x[:8], tent[:8] - _CLEARANCE)
+        x[9:] = np.maximum(x[9:], tent[9:] + _CLEARANCE)
+    return x + 1j * y

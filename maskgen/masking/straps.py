@@ -1,0 +1,48 @@
+"""Ear loops and head straps."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from maskgen.masking.mesh import Plane, Pose
+from maskgen.masking.warp import Canvas
+
+_ALONG = np.linspace(0, 1, 9)
+_SUBPIXEL = 4  # bits
+_FAR_SIDE = 0.3  # the yaw from which the cheek hides the far straps
+
+# Where the upper and the lower strap leave the face, in jaw landmarks from the top of the ear.
+_ENDS = {"ear": (0.1, 2.1), "head": (-0.25, 3.5)}
+
+
+def strap_paths(pose: Pose, anchors: Plane, kind: str) -> Plane:
+    """Return (N, 9) photo points along each strap in view, from the mask to the ear or neck."""
+    starts = ((anchors - pose.origin) / pose.axis).tolist()
+    paths = []
+    for sign, pair, jaw in ((-1, starts[:2], pose.points[:8]), (1, starts[2:], pose.points[:8:-1])):
+        toward = -sign * pose.yaw  # how far this side has turned to the camera
+        if toward < -_FAR_SIDE:
+            continue
+        for start, place, sag in zip(pair, _ENDS[kind], (0.03, 0.1), strict=True):
+            index = max(int(place), 0)
+            end = complex(jaw[index] + (jaw[index + 1] - jaw[index]) * (place - index))
+            end += sign * (0.01 + 0.1 * max(toward, 0))
+            # A strap wraps the head, so it bows outward and downward from the straight line.
+            bow = abs(end - start) * (sag * 2.0) * (sign * 0.8 + 0.6j)
+            paths.append(start + (end - start) * _ALONG + bow * _ALONG * (1 - _ALONG) * 2)
+    return pose.to_photo(np.array(paths))
+
+
+def draw_straps(canvas: Canvas, paths: Plane, width: float) -> NDArray[np.uint8]:
+    """Return the straps' opacity over the canvas. They narrow as they turn away round the head."""
+    heading = paths[:, -1:] - paths[:, :1]
+    side = heading / np.maximum(np.abs(heading), 1e-6) * 1j
+    # OpenCV's anti-aliased edge adds about 1.3 pixels. A strap thinner than that is fainter.
+    half = np.maximum(width * (1 - 0.6 * _ALONG**4) - 1.3, 0) / 2
+    outline = np.concatenate([paths + side * half, (paths - side * half)[:, ::-1]], axis=1)
+    corners = (outline - complex(canvas.left, canvas.top)) * 2**_SUBPIXEL
+    plane = np.zeros((canvas.height, canvas.width), np.uint8)
+    opacity = 240 * min(width / 1.6, 1)
+    for polygon in np.rint(corners[..., None].view(float)).astype(np.int32):
+        cv2.fillPoly(plane, [polygon], opacity, cv2.LINE_AA, _SUBPIXEL)
+    return plane

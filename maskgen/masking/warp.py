@@ -1,0 +1,107 @@
+"""The 14 affine patches, and the grid on which they are evaluated."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from maskgen.masking.mesh import Plane
+
+_NODE_SPACING = 4  # working pixels
+_MOST_NODES = 160
+
+
+class Fan:
+    """Fourteen triangles that share their first point: the top, then the jaw from left to right.
+
+    Each patch runs on beyond the jaw, for fabric that hangs past it. Two more close the circle
+    above the top edge, for the rim that stands over it.
+    """
+
+    def __init__(self, points: Plane) -> None:
+        self.top = complex(points[0])
+        jaw = points[1:] - self.top
+        span = -np.angle(jaw[1:] * jaw[:-1].conj()).sum()
+        self.down = complex(jaw[0] * np.exp(-0.5j * span) / abs(jaw[0]))
+        up = -self.down * abs(jaw[7]) / 2
+        self.rays = np.concatenate([[up], jaw, [up]])
+        self._bounds = np.angle(jaw.conj() * self.down)
+
+    def map(self, points: Plane, onto: "Fan") -> Plane:
+        """Carry points to another fan, each by the affine transform of its own patch."""
+        # With the shared corner as origin, a patch's transform is z -> a z + b conj(z).
+        r, s, t, u = self.rays[:-1], self.rays[1:], onto.rays[:-1], onto.rays[1:]
+        determinant = 2j * (r * s.conj()).imag
+        a = ((t * s.conj() - u * r.conj()) / determinant).astype(points.dtype)
+        b = ((r * u - s * t) / determinant).astype(points.dtype)
+        z = points - self.top
+        mirrored = z.conj()
+        turned = mirrored * self.down
+        patch = self._bounds.searchsorted(np.arctan2(turned.imag, turned.real))
+        return a.take(patch) * z + b.take(patch) * mirrored + onto.top
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """The box of the photo that is drawn on. It may stand out a little over the photo's edge."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+    zoom: int
+    """Working pixels to a pixel of the photo."""
+
+    @classmethod
+    def around(
+        cls, points: Plane, margin: float, shape: tuple[int, ...], zoom: int
+    ) -> "Canvas | None":
+        """Return the box around `points`, or None if it misses the photo."""
+        x, y = points.real.tolist(), points.imag.tolist()
+        left, top = (math.floor(max(min(values), 0) - margin) for values in (x, y))
+        right = math.ceil(min(max(x), shape[1]) + margin)
+        bottom = math.ceil(min(max(y), shape[0]) + margin)
+        if min(right, shape[1]) <= max(left, 0) or min(bottom, shape[0]) <= max(top, 0):
+            return None
+        return cls(left, top, right - left, bottom - top, zoom)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    def nodes(self) -> Plane:
+        """Return a coarse grid of photo points, placed as `cv2.resize` expects its samples.
+
+        A map that is affine within each patch loses nothing by being interpolated from these,
+        except that its creases are rounded over one cell.
+        """
+        spacing = max(_NODE_SPACING / self.zoom, max(self.size) / _MOST_NODES)
+        axes = []
+        for start, length in ((self.left, self.width), (self.top, self.height)):
+            count = math.ceil(length / spacing)
+            step = length / count
+            axes.append(np.arange(count, dtype=np.float32) * step + (start - 0.5 + step / 2))
+        return axes[0] + (axes[1] * np.complex64(1j))[:, None]
+
+    def sample(self, picture: NDArray[np.uint8], sources: Plane) -> NDArray[np.uint8]:
+        """Warp a picture to the working size, given the point of it that each node shows."""
+        coarse = sources.astype(np.complex64, copy=False)[..., None].view(np.float32)
+        dense = cv2.resize(coarse, (self.width * self.zoom, self.height * self.zoom))
+        return cv2.remap(picture, dense, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+    def reduce(self, layer: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """Bring a layer from the working size to the photo's."""
+        if self.zoom == 1:
+            return layer
+        return cv2.resize(layer, self.size, interpolation=cv2.INTER_AREA)
+
+    def overlap(self, shape: tuple[int, ...]) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
+        """Return the part that lies in the photo, as an index of the photo and of the canvas."""
+        top, bottom = max(self.top, 0), min(self.top + self.height, shape[0])
+        left, right = max(self.left, 0), min(self.left + self.width, shape[1])
+        return (slice(top, bottom), slice(left, right)), (
+            slice(top - self.top, bottom - self.top),
+            slice(left - self.left, right - self.left),
+        )

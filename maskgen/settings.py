@@ -1,0 +1,118 @@
+"""How faces are found and masks are drawn. Each default stands here, once."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from pathlib import Path
+
+from maskgen.errors import SettingsError
+
+LOOKS = ("natural", "paper")
+WEARS = ("correct", "below-nose", "chin")
+DETECTORS = ("hog", "mtcnn")
+FACES = ("main", "all")
+
+TemplateChoice = int | str | Path | Sequence[str | Path]
+
+
+def check_range(name: str, value: float, low: float, high: float, whole: bool = False) -> None:
+    """Refuse a value that is not a number from `low` to `high`."""
+    if not isinstance(value, Integral if whole else Real) or not low <= value <= high:
+        kind = "a whole number" if whole else "a number"
+        raise SettingsError(f"{name} must be {kind} from {low} to {high}, not {value!r}")
+
+
+def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    """Refuse a value that is not one of `choices`."""
+    if value not in choices:
+        raise SettingsError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+@dataclass(frozen=True)
+class MaskSettings:
+    """How masks are chosen and drawn.
+
+    Attributes:
+        templates: a count of built-in templates; or names, PNG files and folders of templates.
+        alpha: how closely the mask follows the lightness of the face, from 0 to 1.
+        blur: Gaussian kernel of the mask's boundary, in pixels of the working size. Odd, or 0.
+        work_size: the size to which a 250-pixel LFW photo is enlarged for drawing. Other photos
+            are scaled to give the same size of face, and are never reduced.
+        face_jitter: largest random shift of the point at the top of the face, in eye distances.
+        mask_jitter: the same for the point at the top of the template.
+        look: "paper" is the MLFW paper's four steps; "natural" adds light, shadow, straps, grain.
+        wear: "correct", "below-nose", "chin", or a weighted mix such as "correct=8,chin=2".
+        color: recolour the fabric: "#rrggbb", or "random".
+        pattern: print this image on the fabric.
+
+    >>> MaskSettings(templates="surgical-blue", wear="correct=3,chin=1").wear_shares
+    {'correct': 0.75, 'chin': 0.25}
+    """
+
+    templates: TemplateChoice = 31
+    alpha: float = 0.6
+    blur: int = 5
+    work_size: int = 500
+    face_jitter: float = 0.08
+    mask_jitter: float = 0.04
+    look: str = "natural"
+    wear: str = "correct"
+    color: str | None = None
+    pattern: str | Path | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.templates, list):
+            object.__setattr__(self, "templates", tuple(self.templates))
+        check_range("alpha", self.alpha, 0, 1)
+        check_range("blur", self.blur, 0, 51, whole=True)
+        if self.blur and self.blur % 2 == 0:
+            raise SettingsError(f"blur is a kernel size, so it must be odd or 0, not {self.blur}")
+        check_range("work size", self.work_size, 100, 4000, whole=True)
+        check_range("face jitter", self.face_jitter, 0, 0.3)
+        check_range("mask jitter", self.mask_jitter, 0, 0.15)
+        check_choice("look", self.look, LOOKS)
+        _ = self.wear_shares
+        if self.color is not None:
+            if not re.fullmatch(r"random|#?([0-9a-fA-F]{3}){1,2}", str(self.color)):
+                raise SettingsError(f"color must be like #3366cc, or random, not {self.color!r}")
+            if self.pattern is not None:
+                raise SettingsError("give a color or a pattern, not both")
+
+    @property
+    def wear_shares(self) -> dict[str, float]:
+        """The probability of each way of wearing."""
+        weights: dict[str, float] = {}
+        for part in str(self.wear).split(","):
+            name, *weight = (word.strip() for word in re.split("[=:]", part, maxsplit=1))
+            check_choice("wear", name, WEARS)
+            try:
+                weights[name] = weights.get(name, 0) + (float(weight[0]) if weight else 1)
+            except ValueError:
+                weights[name] = math.nan
+        total = sum(weights.values())
+        if not 0 < total < math.inf or min(weights.values()) < 0:
+            raise SettingsError(f"wear needs weights like correct=8,chin=2, not {self.wear!r}")
+        return {name: weight / total for name, weight in weights.items()}
+
+
+@dataclass(frozen=True)
+class FindSettings:
+    """How faces are found.
+
+    Attributes:
+        faces: "main" stops once the subject is certain; "all" searches down to 40-pixel faces.
+        detector: "hog" is dlib's; "mtcnn" also finds masked faces, and needs the torch extra.
+        aligned: the pictures are ArcFace-aligned crops, so the face's box is known.
+    """
+
+    faces: str = "main"
+    detector: str = "hog"
+    aligned: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("faces", self.faces, FACES)
+        check_choice("detector", self.detector, DETECTORS)
+        if self.aligned and (self.faces, self.detector) != ("main", "hog"):
+            raise SettingsError("aligned crops are not searched: leave out faces and detector")
