@@ -1,12 +1,12 @@
 """Write the built-in templates, or the named ones, into a folder."""
 
 import argparse
-import json
 from pathlib import Path
 
 import cv2
 
 from maskgen.files import write_bytes
+from maskgen.gallery.points_file import points_file
 from maskgen.gallery.render.catalogue import DESIGNS
 from maskgen.gallery.render.compose import render
 
@@ -23,11 +23,12 @@ def main() -> None:
         if arguments.names and design.name not in arguments.names:
             continue
         made, stem = render(design), f"{number:02}-{design.name}"
+        assert made.shading is not None
         options = [cv2.IMWRITE_PNG_COMPRESSION, 7]
         picture = cv2.imencode(".png", made.pixels[..., [2, 1, 0, 3]], options)[1]
         shading = cv2.imencode(".webp", made.shading[..., ::-1], [cv2.IMWRITE_WEBP_QUALITY, 101])[1]
         write_bytes(arguments.out / f"{stem}.png", picture.tobytes())
-        write_bytes(arguments.out / f"{stem}.json", json.dumps(made.notes).encode())
+        write_bytes(arguments.out / f"{stem}.json", points_file(made))
         write_bytes(arguments.out / "shading" / f"{stem}.webp", shading.tobytes())
 
 

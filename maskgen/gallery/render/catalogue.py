@@ -18,7 +18,7 @@ from maskgen.gallery.render.shapes import (
 )
 from maskgen.gallery.render.surface import Surface
 
-WHITE, BLACK, CORD = "#dadbdc", "#242427", "#e6e6e3"
+WHITE, BLACK, CORD = "#dbdcde", "#1f1f22", "#e6e6e3"
 
 
 @dataclass(frozen=True)
@@ -43,14 +43,14 @@ class Design:
         return "valved" if self.valve else self.model.__name__
 
 
-_METAL = "#9b9da1"
+_METAL = "#6f7174"
 
 # fmt: off
 DESIGNS = (
-    Design("surgical-blue", "light blue surgical mask", surgical, "#8fbbd8"),
+    Design("surgical-blue", "light blue surgical mask", surgical, "#8fc0e0"),
     Design("cloth-black", "black cotton mask with a centre seam", cloth, BLACK, BLACK, "cotton"),
     Design("kn95-white", "white KN95 with a nose clip", kn95, WHITE, mark="KN95", clip=_METAL),
-    Design("cup-teal", "teal cup respirator", cup, "#4fa8a2", material="felt", mark="N95",
+    Design("cup-teal", "teal cup respirator", cup, "#4aa9a8", material="felt", mark="N95",
            clip=_METAL),
     Design("pleated-gingham", "pleated cotton in navy gingham", pleated, "#d8d7d3",
            material="cotton", pattern=prints.gingham, inks=("#232c45",)),
@@ -71,10 +71,10 @@ DESIGNS = (
     Design("surgical-pink", "pink surgical mask", surgical, "#dcaab6"),
     Design("cloth-camouflage", "twill mask in woodland camouflage", cloth, "#85805f", BLACK,
            "twill", prints.camouflage, ("#4f5c3d", "#57432f", "#252622")),
-    Design("kf94-black", "black three-panel KF94", kf94, "#28282a", BLACK),
+    Design("kf94-black", "black three-panel KF94", kf94, "#232325", BLACK),
     Design("pleated-dots", "pleated cotton, white dots on wine red", pleated, "#7c2836",
            material="cotton", pattern=prints.dots, inks=("#d9d3cc",)),
-    Design("sponge-black", "black sponge mask", sponge, "#29292b", "#29292b", "foam"),
+    Design("sponge-black", "black sponge mask", sponge, "#242426", "#29292b", "foam"),
     Design("surgical-sky", "pale blue surgical mask", surgical, "#b0cde2"),
     Design("valved-grey", "grey folding respirator with a valve", kn95, "#8d9095", mark="KN95",
            clip=_METAL, valve="#d4d4d2"),

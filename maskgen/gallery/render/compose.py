@@ -1,43 +1,36 @@
 """Turn a design into a template's picture, shading map and points."""
 
 import zlib
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from maskgen.gallery.points_file import MEAN_POINTS
 from maskgen.gallery.render import details, shapes
 from maskgen.gallery.render.catalogue import Design
 from maskgen.gallery.render.fields import CENTRE, X, Y, linear, srgb, step
 from maskgen.gallery.render.light import light
 from maskgen.gallery.render.surface import Surface
+from maskgen.masking.template import Straps, Template, parse_color
 
-_JAW = [(51, 124), (58, 200), (72, 274), (99, 344), (142, 406), (197, 457), (262, 497)]
-POINTS = [(336, 72), *_JAW, (336, 509), *((672 - x, y) for x, y in reversed(_JAW))]
-
-_SMALL_PRINT = {"KN95": "GB2626-2019", "FFP2": "EN 149:2001", "N95": "10-2194-65"}
+_SMALL_PRINT = {
+    "KN95": ("GB2626-2019", "NR 0416-62"),
+    "FFP2": ("EN 149:2001 NR", "2016-425"),
+    "N95": ("NR 10-2194-65 9402", "2024-06 B 1905-12"),
+}
+_FROM_SKIN = np.array([0.04, 0.022, 0.012], np.float32)
 # Material: the strength of its sheen, and the share of light that spreads inside it.
 _FINISH = {
-    "nonwoven": (0.034, 0.3),
-    "felt": (0.016, 0.25),
-    "foam": (0.018, 0.2),
-    "cotton": (0.02, 0.1),
-    "knit": (0.016, 0.1),
-    "twill": (0.014, 0.05),
+    "nonwoven": (0.036, 0.25),
+    "felt": (0.025, 0.2),
+    "foam": (0.026, 0.15),
+    "cotton": (0.026, 0.1),
+    "knit": (0.018, 0.1),
+    "twill": (0.012, 0.05),
 }
 
 
-@dataclass(frozen=True)
-class Rendering:
-    """The three parts of a built-in template."""
-
-    pixels: NDArray[np.uint8]  # RGBA
-    shading: NDArray[np.uint8]  # half size: the undyed mask, and twice its dyeable share
-    notes: dict[str, object]  # what the points file holds
-
-
-def render(design: Design) -> Rendering:
+def render(design: Design) -> Template:
     """Model, dye and light one mask."""
     rng = np.random.default_rng(zlib.crc32(design.name.encode()))
     s = design.model(rng)
@@ -53,10 +46,10 @@ def render(design: Design) -> Rendering:
     sheen, glow = _FINISH[design.material]
     lit = light(s, glow)
     albedo = dye * (1 - s.cover[..., None]) + s.paint
-    # Light that bounces about in a fold takes the fabric's colour again.
+    # Shadows are filled by light that has bounced off the fabric, and off the wearer.
     diffuse = lit.diffuse[..., None]
-    bounced = diffuse + 0.3 * albedo * np.maximum(1 - diffuse, 0)
-    colour = albedo * bounced + (sheen * lit.sheen + 0.8 * lit.glint)[..., None]
+    bounced = diffuse + (0.1 * albedo + _FROM_SKIN) * np.maximum(1 - diffuse, 0)
+    colour = albedo * bounced + (sheen * lit.sheen + 0.9 * lit.glint)[..., None]
 
     near = (s.edge > -4)[..., None]
     # Even levels only: the files are a third smaller, and the fibres hide the steps.
@@ -70,18 +63,26 @@ def render(design: Design) -> Rendering:
     planes = np.dstack([undyed, *[255 * (1 - s.cover)] * 2]).astype(np.float32)
     planes = np.where((s.edge > -12)[..., None], planes, np.float32([160, 255, 255]))
     shading = cv2.resize(planes, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return Rendering(pixels, np.rint(shading).astype(np.uint8), _notes(s, design))
+    return Template(
+        design.name,
+        pixels,
+        MEAN_POINTS,
+        design.shape,
+        design.description,
+        _straps(s, design),
+        np.rint(shading).astype(np.uint8),
+    )
 
 
 def _fit_parts(s: Surface, design: Design) -> None:
     is_cup = design.model is shapes.cup
     if design.mark:
-        lines = [(design.mark, 30.0), (_SMALL_PRINT[design.mark], 11.0)]
+        lines = [(design.mark, 30.0), *((line, 12.0) for line in _SMALL_PRINT[design.mark])]
         if is_cup:
             x, y = s.middle, Y - (392 if design.valve else 312) + np.square(s.middle) / 900
         else:
-            x, y = 1.25 * (X - 215), Y - 258 - 0.1 * (X - 215) + np.square(X - 215) / 2500
-        details.stamp(s, lines, x, y, "#34363d")
+            x, y = 1.25 * (X - 215), Y - 244 - 0.1 * (X - 215) + np.square(X - 215) / 2500
+        details.stamp(s, lines, x, y, "#24262d")
     if design.clip:
         details.nose_clip(s, 36, 118, design.clip)
     if design.valve:
@@ -91,17 +92,8 @@ def _fit_parts(s: Surface, design: Design) -> None:
         details.strap_ends(s, design.strap, staple=is_cup)
 
 
-def _notes(s: Surface, design: Design) -> dict[str, object]:
+def _straps(s: Surface, design: Design) -> Straps:
     on_head = design.model in (shapes.cup, shapes.duckbill)
-    return {
-        "format": 1,
-        "shape": design.shape,
-        "description": design.description,
-        "points": POINTS,
-        "straps": {
-            "kind": "head" if on_head else "ear",
-            "color": design.strap,
-            "width": 20 if design.model is shapes.sponge else 15 if on_head else 11,
-            "anchors": [(round(x), round(y)) for x, y in s.anchors],
-        },
-    }
+    width = 20 if design.model is shapes.sponge else 15 if on_head else 11
+    kind = "head" if on_head else "ear"
+    return Straps(kind, parse_color(design.strap), width, np.array(s.anchors))

@@ -23,9 +23,9 @@ from maskgen.gallery.render.surface import Surface
 
 def weld(s: Surface, off: Field, along: Field, where: Field | float = 1, pitch: float = 9) -> None:
     """Press a row of ultrasonic weld dots along the line where `off` is 0."""
-    dots = where * step(2.9, 1.3, np.abs(off)) * step(3.1, 1.5, np.abs(repeat(along, pitch)))
+    dots = where * step(2.6, 1, np.abs(off)) * step(3, 1.3, np.abs(repeat(along, pitch)))
     s.relief -= 0.7 * dots + 0.9 * where * bell(off, 6)
-    s.tone *= 1 - 0.14 * dots
+    s.tone *= 1 - 0.15 * dots
 
 
 def stitch(s: Surface, off: Field, along: Field, where: Field | float = 1) -> None:
@@ -63,18 +63,20 @@ def nose_clip(s: Surface, drop: float, half: float, colour: str) -> None:
     path = s.top[np.abs(s.top[:, 0] - CENTRE) < half] + (0, drop)
     off, _ = beside(path, 20)
     strip = step(9, 7.6, off)
-    s.relief += strip * (2 + 0.55 * noise(s.rng, 22, 60))
-    s.tone *= 1 - 0.3 * bell(off - 9, 1.6)
+    s.relief += strip * (3 - 0.012 * off * off + 1.1 * noise(s.rng, 30, 70))
+    s.tone *= 1 - 0.5 * bell(off - 9, 1.8)
     s.put(strip, colour, gloss=1)
+    s.put(strip * step(-0.7, 1.3, noise(s.rng, 42, 26)), "#d3d5d9", gloss=1)  # it mirrors the room
 
 
 def strap_ends(s: Surface, colour: str, length: float = 22, staple: bool = False) -> None:
     """Fix the flattened end of a strap at each anchor, running out to the mask's edge."""
     for index, (x, y) in enumerate(s.anchors):
-        out = np.array([1.0 if x > CENTRE else -1.0, -0.45 if index % 2 == 0 else -0.2])
+        out = np.array([1.0 if x > CENTRE else -1.0, -0.8 if index % 2 == 0 else -0.3])
         off, along = beside(np.array([(x, y) - out * length * 0.4, (x, y) + out * 30]), 20)
-        end = step(8, 6, off)
+        end = step(9, 7, off)
         s.relief += end * (2.6 - 0.03 * off * off + 0.25 * np.sin(along * 1.4))
+        s.tone *= 1 + end * 0.07 * noise(s.rng, 3) - 0.2 * bell(off - 9, 2)
         s.put(end, colour)
         if staple:
             s.put(end * step(2, 1, np.abs(along - 7)), "#77787a", gloss=1)
@@ -88,7 +90,7 @@ def stamp(s: Surface, lines: list[tuple[str, float]], x: Field, y: Field, ink: s
     s.put(blur(share, 0.5) * (0.8 + 0.09 * noise(s.rng, 2.5)).clip(0, 1), ink)
 
 
-def groove(s: Surface, knots: Knots, depth: float = 2.2) -> None:
+def groove(s: Surface, knots: Knots, depth: float = 2.6) -> None:
     """Emboss a dotted stiffening line."""
     off, along = beside(spline(knots, 24), 40)
     s.relief -= depth * (bell(off, 11) + 0.4 * bell(off, 3))
@@ -114,7 +116,7 @@ def valve(s: Surface, at: tuple[float, float], colour: str, squeeze: float, squa
     s.relief -= 3 * slots
     s.grain *= 1 - base
     s.put(base, colour, gloss=0.4)
-    s.put(0.72 * slots, "#2b2a29")
+    s.put(0.88 * slots, "#2b2a29")
 
 
 def fibres(s: Surface, material: str) -> None:
@@ -125,7 +127,7 @@ def fibres(s: Surface, material: str) -> None:
     if material == "nonwoven":  # a cloudy web, bonded in a lattice of points
         points = np.cos((x + y) * 0.78) * np.cos((x - y) * 0.78)
         s.grain += 0.05 * points + 0.04 * fine
-        s.pale += 0.016 * noise(rng, 5, 3) + 0.012 * noise(rng, 16, 9)
+        s.pale += 0.022 * noise(rng, 5, 3) + 0.018 * noise(rng, 16, 9)
         s.tone *= 1 + 0.012 * noise(rng, 4, 2.5) + 0.011 * points
     elif material == "felt":
         s.grain += 0.07 * fine + 0.1 * noise(rng, 5)

@@ -9,19 +9,20 @@ from maskgen.gallery.render.surface import Surface
 
 # Direction toward the lamp (right, down, toward the camera), and its strength.
 _LAMPS = (
-    ((-0.26, -0.66, 0.70), 0.46),
-    ((0.34, -0.56, 0.75), 0.24),
-    ((0.0, -0.92, 0.40), 0.12),
-    ((-0.05, -0.08, 1.0), 0.20),
+    ((-0.33, -0.62, 0.71), 0.58),
+    ((0.42, -0.48, 0.77), 0.13),
+    ((0.0, -0.92, 0.40), 0.08),
+    ((0.05, -0.12, 0.99), 0.24),
 )
-_AMBIENT = 0.11
+_AMBIENT = 0.08
+_CONTRAST = 1.4  # a camera's tone curve
 
 
 @dataclass(frozen=True)
 class Lighting:
     """A pixel's light is its albedo times `diffuse`, plus the two reflections."""
 
-    diffuse: Field  # 1 on flat fabric that faces the camera
+    diffuse: Field  # about 1 on well-lit fabric
     sheen: Field
     glint: Field
 
@@ -39,16 +40,22 @@ def light(s: Surface, glow: float) -> Lighting:
     open_sky = np.exp(-hollow)
     diffuse = _AMBIENT * open_sky * (0.75 + 0.25 * nz - 0.3 * ny)
     sheen, glint, flat = np.zeros_like(nz), np.zeros_like(nz), _AMBIENT
-    for (x, y, z), strength in _LAMPS:
+    hand = float(s.rng.choice([-1, 1]))
+    for (right, y, z), strength in _LAMPS:
+        x = hand * right
         seen = strength * _unshadowed(height, x, y, z) * np.sqrt(open_sky)
         diffuse += seen * np.maximum(nx * x + ny * y + nz * z + 0.08, 0) / 1.08
         flat += strength * (z + 0.08) / 1.08
         mirror = (nx * x + ny * y + nz * (z + 1)) / (2 + 2 * z) ** 0.5
-        sheen += seen * np.exp(11 * (mirror - 1))
+        sheen += seen * np.exp(13 * (mirror - 1))
         glint += seen * np.exp(55 * (mirror - 1))
     diffuse /= flat
-    sheen += 0.9 * np.square(1 - nz) * diffuse
+    sheen += 0.5 * np.square(1 - nz) * diffuse
     diffuse += glow * (1 - s.cover) * (blur(diffuse, 4) - diffuse)
+    diffuse = np.maximum(diffuse, 1e-3) ** _CONTRAST
+    diffuse *= 1.02 / np.quantile(diffuse[s.edge > 0], 0.8)
+    diffuse -= 0.45 * np.logaddexp(0, 8 * (diffuse - 1.05)) / 8  # highlights roll off
+    sheen = 0.8 * sheen / np.quantile(sheen[s.edge > 0], 0.97) + 0.1 * diffuse
     return Lighting(diffuse * s.tone, sheen * s.tone**2, glint * s.gloss)
 
 

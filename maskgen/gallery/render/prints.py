@@ -30,7 +30,7 @@ def _scatter(
 
 def gingham(rng: Generator, x: Field, y: Field) -> list[Field]:
     """Checks, darkest where two bands cross."""
-    a, b = _band(x + 0.06 * y, 36, 18), _band(y, 36, 18)
+    a, b = _band(x + 0.06 * y, 42, 21), _band(y, 42, 21)
     return [0.72 * (a + b) - 0.44 * a * b]
 
 
@@ -45,12 +45,12 @@ def tartan(rng: Generator, x: Field, y: Field) -> list[Field]:
 
 def stripes(rng: Generator, x: Field, y: Field) -> list[Field]:
     """Level stripes."""
-    return [_band(y + 0.03 * x, 27, 9)]
+    return [_band(y + 0.03 * x, 44, 15)]
 
 
 def dots(rng: Generator, x: Field, y: Field) -> list[Field]:
     """Polka dots."""
-    return [step(7, 5, _scatter(rng, x, y, 42, 0)[0])]
+    return [step(9, 7, _scatter(rng, x, y, 50, 0)[0])]
 
 
 def floral(rng: Generator, x: Field, y: Field) -> list[Field]:

@@ -17,12 +17,13 @@ from maskgen.gallery.render.fields import (
 )
 from maskgen.gallery.render.surface import Surface
 
-_CHIN = [(176, 460), (254, 514), (336, 530)]
+_CHIN = [(176, 462), (254, 514), (336, 530)]
 
 
-def _rectangle(rng: Generator) -> Surface:
+def rectangle(rng: Generator) -> Surface:
+    """A plain rectangle of fabric, pulled over nose and chin."""
     drop = rng.uniform(-8, 16)
-    top = [(336, 68), (300, 77), (258, 99), (200, 115), (125, 130 + drop / 2), (55, 146 + drop)]
+    top = [(336, 70), (298, 77), (256, 96), (200, 110), (125, 122 + drop / 2), (55, 138 + drop)]
     s = Surface(rng, top, [(58, 225), (76, 305)], [(112, 384), *_CHIN], slack=3.5)
     s.drape(nose=rng.uniform(0.8, 1), sharp=30)
     return s
@@ -30,11 +31,12 @@ def _rectangle(rng: Generator) -> Surface:
 
 def surgical(rng: Generator) -> Surface:
     """Three plies with three pleats, welded hems and a nose wire."""
-    s = _rectangle(rng)
-    s.pleats((np.array([0.33, 0.54, 0.75]) + rng.normal(0, 0.018, 3)).tolist(), depth=15)
-    s.crumple(2.4)
-    s.tension(4, 3, width=8)
-    s.hollows(6)
+    s = rectangle(rng)
+    s.pleats((np.array([0.34, 0.56, 0.77]) + rng.normal(0, 0.025, 3)).tolist(), depth=21)
+    s.crumple(3.3, soft=1.1)
+    s.tension(5, 4.2, width=8)
+    s.hollows(8)
+    s.tuck(5)
     below, along = beside(s.top, 80)
     details.nose_wire(s, below, along)
     for row in (6, 28):
@@ -55,12 +57,13 @@ def surgical(rng: Generator) -> Surface:
 
 def pleated(rng: Generator) -> Surface:
     """A sewn rectangle of cotton with soft pleats."""
-    s = _rectangle(rng)
-    s.pleats((np.array([0.37, 0.58, 0.78]) + rng.normal(0, 0.025, 3)).tolist(), 17, soft=1.8)
+    s = rectangle(rng)
+    s.pleats((np.array([0.37, 0.58, 0.78]) + rng.normal(0, 0.025, 3)).tolist(), 19, soft=1.8)
     s.pale *= 0.1
     s.crumple(3, soft=4)
-    s.tension(4, 5)
+    s.tension(4, 7)
     s.hollows(8)
+    s.tuck(7)
     for side in s.sides:
         off, along = beside(side, 90)
         details.pucker(s, off - 14, along, 2.2, 34)
@@ -72,12 +75,13 @@ def pleated(rng: Generator) -> Surface:
 def cloth(rng: Generator) -> Surface:
     """Two curved panels of fabric, sewn together down the middle."""
     drop = rng.uniform(0, 26)
-    top = [(336, 66), (304, 76), (260, 100), (198, 120), (125, 139 + drop / 2), (56, 156 + drop)]
+    top = [(336, 68), (302, 76), (258, 97), (198, 114), (125, 128 + drop / 2), (56, 144 + drop)]
     s = Surface(rng, top, [(61, 240), (76, 300)], [(104, 366), *_CHIN], slack=3.5, corner=5)
-    s.drape(nose=0.9, keel=rng.uniform(18, 40), sharp=11)
-    s.crumple(2.8, soft=4.5, size=1.2)
-    s.tension(5, 6, width=13)
-    s.hollows(10)
+    s.drape(nose=0.9, keel=rng.uniform(25, 55), sharp=11)
+    s.crumple(3.6, soft=4.5, size=1.2)
+    s.tension(3, 11, width=19)
+    s.tension(3, 3, width=8)
+    s.hollows(15)
     s.relief *= 0.35 + 0.65 * step(0, 90, np.abs(s.middle))
     s.relief += 1.8 * bell(s.middle - 6, 7) - 2.6 * bell(s.middle, 2.6)
     s.tone *= 1 - 0.3 * bell(s.middle, 1.4)
@@ -96,14 +100,14 @@ def cloth(rng: Generator) -> Surface:
 
 def sponge(rng: Generator) -> Surface:
     """One stretched sheet of foam, cut raw and bonded down the middle."""
-    top = [(336, 69), (305, 78), (262, 101), (198, 122), (120, 141), (53, 146)]
+    top = [(336, 70), (303, 77), (260, 98), (198, 116), (120, 132), (53, 138)]
     bottom = [(98, 356), (168, 448), (252, 507), (336, 526)]
     s = Surface(rng, top, [(57, 220), (72, 290)], bottom, slack=2.5, corner=4)
-    s.drape(nose=1.05, keel=rng.uniform(14, 28), sharp=7, chin=1.3)
-    s.crumple(1.5, soft=8, size=1.5)
-    s.tension(2, 4, width=18)
-    s.hollows(7)
-    s.relief += 3 * bell(s.middle, 3.6)
+    s.drape(nose=1.05, keel=rng.uniform(40, 60), sharp=6, chin=1.3)
+    s.crumple(2.2, soft=8, size=1.5)
+    s.tension(1, 7, width=30)
+    s.hollows(10)
+    s.relief += 4.5 * bell(s.middle, 4.5)
     s.tone *= 1 - 0.2 * bell(s.middle, 1.3)
     details.roll_edge(s, 6, ripple=0.5)
     return s
@@ -111,13 +115,13 @@ def sponge(rng: Generator) -> Surface:
 
 def kn95(rng: Generator) -> Surface:
     """Two stiff panels that fold flat, welded into a beak."""
-    top = [(336, 64), (306, 74), (262, 99), (200, 124), (135, 152), (72, 180)]
-    bottom = [(101, 358), (172, 450), (262, 512), (336, 538)]
-    s = Surface(rng, top, [(71, 240), (82, 300)], bottom, slack=2.8, corner=5)
-    s.drape(nose=0.72, keel=rng.uniform(70, 92), sharp=4, chin=0)
-    s.crumple(1.9, soft=1.6, size=1.5)
-    s.tension(2, 2.5, width=9)
-    s.hollows(4)
+    top = [(336, 66), (304, 74), (260, 94), (200, 113), (132, 136), (66, 160)]
+    bottom = [(98, 360), (168, 454), (260, 514), (336, 538)]
+    s = Surface(rng, top, [(66, 230), (78, 300)], bottom, slack=2.8, corner=5)
+    s.drape(nose=0.72, keel=rng.uniform(95, 120), sharp=4, chin=0)
+    s.crumple(3, soft=1.6, size=1.5)
+    s.tension(2, 4, width=12)
+    s.hollows(7)
     s.relief += 5 * bell(s.middle, 4.2)
     details.weld(s, np.abs(s.middle) - 8, Y)
     bow = rng.uniform(-10, 10)
@@ -138,20 +142,21 @@ def kn95(rng: Generator) -> Surface:
 
 def cup(rng: Generator) -> Surface:
     """A moulded shell with a flat rim, standing well off the face."""
-    top = [(336, 66), (298, 74), (250, 100), (190, 128), (132, 166), (92, 218)]
-    bottom = [(112, 380), (172, 460), (254, 515), (336, 531)]
-    s = Surface(rng, top, [(81, 272), (89, 328)], bottom, slack=2.2, corner=9)
+    top = [(336, 68), (296, 75), (250, 97), (190, 118), (128, 148), (84, 200)]
+    bottom = [(110, 384), (170, 462), (254, 516), (336, 531)]
+    s = Surface(rng, top, [(74, 262), (85, 326)], bottom, slack=1.4, corner=14)
     s.drape(nose=0.5, sharp=34, chin=0)
-    radius = np.square(s.middle / 236) + np.square((Y - 305) / 222)
+    radius = np.square(s.middle / 242) + np.square((Y - 305) / 222)
     shell = blur(step(10, 46, s.edge), 4)
-    s.form = 0.62 * s.form + shell * 16 + 92 * np.sqrt(np.logaddexp(0, 7 * (1 - radius)) / 7)
-    s.crumple(1.1, soft=3)
-    if rng.random() < 0.6:
-        arcs = Y - 330 + (Y - 270) * np.square(s.middle / 290)
-        ribs = sum(bell(arcs - row, 9) for row in (-112, -62, 92, 134))
-        s.relief += 3.4 * ribs * step(1, 0.6, radius) * shell
-    else:
-        s.relief += 4.5 * step(0.56, 0.44, radius + 0.01 * noise(rng, 80))
+    s.form = 0.62 * s.form + shell * 22 + 60 * np.sqrt(np.logaddexp(0, 7 * (1 - radius)) / 7)
+    s.form += shell * 75 * (1 - np.sqrt(radius + 0.06))
+    s.form += 20 * bell(s.middle, 30 + 0.3 * Y) * step(330, 120, Y)
+    s.crumple(1.8, soft=3)
+    s.hollows(4)
+    arcs = Y - 330 + (Y - 300) * np.square(s.middle / rng.uniform(230, 330))
+    rows = np.array([-128, -72, 100, 142]) + rng.uniform(-10, 10, 4)
+    ribs = sum(bell(arcs - row, 10) for row in rows.tolist())
+    s.relief += rng.uniform(3.5, 5.5) * ribs * step(1, 0.6, radius) * shell
     details.pucker(s, s.edge - 26, s.along, 0.9, 11)
     details.weld(s, s.edge - 9, s.along, pitch=8)
     s.anchors = [s.at(u, v) for u in (-0.92, 0.92) for v in (0.12, 0.9)]
@@ -161,23 +166,25 @@ def cup(rng: Generator) -> Surface:
 
 def kf94(rng: Generator) -> Surface:
     """A boat of three panels: a stiff band across the mouth, and flaps for nose and chin."""
-    top = [(336, 68), (300, 77), (256, 100), (196, 120), (125, 152), (60, 192)]
+    top = [(336, 70), (298, 77), (254, 96), (196, 112), (122, 138), (58, 176)]
     bottom = [(90, 330), (160, 442), (250, 510), (336, 528)]
-    s = Surface(rng, top, [(63, 240), (73, 285)], bottom, slack=2.6, corner=4)
+    s = Surface(rng, top, [(62, 232), (73, 285)], bottom, slack=2.6, corner=4)
     s.drape(nose=0.85, sharp=34)
     across = np.minimum(np.abs(s.middle) / 275, 1.2)
     tilt = rng.uniform(-0.02, 0.02) * s.middle
-    upper = Y - (rng.uniform(172, 186) + 20 * across**2 + tilt + 1.2 * noise(rng, 90))
-    lower = (rng.uniform(396, 412) - 84 * across**2.2 + tilt + 1.2 * noise(rng, 90)) - Y
+    upper = Y - (rng.uniform(186, 198) - 12 * across**2 + tilt + 1.2 * noise(rng, 90))
+    lower = (rng.uniform(380, 394) - 66 * across**2.2 + tilt + 1.2 * noise(rng, 90)) - Y
     band = step(-1.2, 1.2, upper) * step(-1.2, 1.2, lower)
-    s.crumple(3.2)
-    s.tension(3, 3, width=8)
-    s.relief *= 1 - 0.6 * band
+    s.crumple(4)
+    s.tension(3, 4, width=9)
+    s.tuck(5)
+    s.relief *= 1 - 0.4 * band
     stand = np.clip(1.05 - across**2, 0, 1)
     flat = blur(s.form, 22)
-    s.form += band * 0.6 * (flat - s.form) + 0.1 * np.clip(upper, 0, upper + lower) * stand
+    s.form += band * 0.6 * (flat - s.form) + 0.03 * np.clip(upper, 0, upper + lower) * stand
     s.form += stand * (0.22 * np.minimum(upper, 0) + 0.42 * np.minimum(lower, 0))
-    s.relief += 5 * band
+    s.relief += 8 * band
+    s.tone *= 1 - 0.3 * bell(upper + 3, 4)
     for off in (upper, lower):
         details.weld(s, off - 8, X)
         details.weld(s, off - 52, X, step(0.72, 0.66, across), pitch=12)
@@ -193,17 +200,18 @@ def kf94(rng: Generator) -> Surface:
 
 def duckbill(rng: Generator) -> Surface:
     """A soft pouch of two panels that meet in a level seam in front of the mouth."""
-    top = [(336, 68), (300, 77), (256, 100), (196, 121), (128, 156), (70, 208)]
+    top = [(336, 70), (298, 77), (254, 96), (196, 114), (124, 144), (66, 196)]
     bottom = [(88, 326), (160, 442), (250, 510), (336, 528)]
     s = Surface(rng, top, [(67, 248), (75, 288)], bottom, slack=2.8, corner=5)
     s.drape(nose=0.6, sharp=34, chin=0.3)
     across = np.minimum(np.abs(X - CENTRE) / 272, 1.2)
     below = Y - (352 - 88 * across**2.4 + 2 * noise(rng, 90))
     reach = np.where(below < 0, 270, 150)
-    s.form += 95 * np.clip(1 - across**2.6, 0, 1) * (1 - np.hypot(below, 3) / reach)
-    s.crumple(3.4, size=1.2)
+    s.form += 75 * np.clip(1 - across**2.6, 0, 1) * (1 - np.hypot(below, 3) / reach)
+    s.crumple(4.5, size=1.2)
     s.tension(3, 3.5, width=9)
     s.hollows(6)
+    s.tuck(6)
     s.relief += 6 * step(-22, -2, below) * step(2, -1, below)
     for row in (6, 15):
         details.weld(s, below + row, X)

@@ -47,7 +47,7 @@ class Surface:
         for half in (left, mirrored(left)):
             shift = rng.normal(0, slack, half.shape).clip(-1.5 * slack, 1.5 * slack)
             shift[:, 0] *= np.where(half[:, 1] < 300, 0.35, 1)
-            shift[:2] *= 0.4
+            shift[[0, 1, -2, -1]] *= 0.4
             halves.append(half + shift)
         a, b = halves
         upper, lower = len(top) - 1, len(top) + len(side)
@@ -102,8 +102,8 @@ class Surface:
         radius = np.square((X - CENTRE) / 312) + np.square(np.maximum(Y - 190, 0) / 368)
         rest = 1 - radius
         head = 215 * np.sqrt((rest + np.sqrt(rest * rest + 0.006)) / 2)
-        rise = profile(Y, [(20, 22), (70, 48), (178, 112), (300, 72), (430, 28), (540, 0)], 17)
-        width = profile(Y, [(60, 52), (110, 72), (180, 122), (300, 185), (500, 190)], 24)
+        rise = profile(Y, [(20, 22), (70, 48), (178, 122), (290, 70), (430, 28), (540, 0)], 17)
+        width = profile(Y, [(60, 52), (110, 72), (180, 108), (300, 175), (500, 190)], 24)
         off = np.hypot(self.middle, sharp) - sharp
         ridge = profile(Y, [(60, 0), (190, 0.75), (330, 1), (450, 0.85), (560, 0.1)], 30)
         self.form = (
@@ -115,13 +115,13 @@ class Surface:
 
     def fabric(self) -> tuple[Field, Field]:
         """Return positions on the flat fabric, in pixels, for prints and weaves."""
-        slope = np.gradient(blur(self.form, 3), axis=1).clip(-2, 2)
+        slope = np.gradient(blur(self.form, 12), axis=1).clip(-1.4, 1.4)
         run = np.cumsum(np.sqrt(1 + 0.7 * slope * slope), axis=1)
         across = run - run[:, int(CENTRE), None]
         relief = blur(self.relief, 1.5)
         return (
-            0.55 * across + 0.45 * 350 * self.u + 0.5 * relief,
-            0.62 * 470 * self.v + 0.38 * Y + self.slip + 1.1 * relief + 0.12 * self.form,
+            0.84 * across + 0.12 * 350 * self.u + 0.3 * relief,
+            0.26 * 470 * self.v + 0.76 * Y + self.slip + 0.55 * relief + 0.1 * self.form,
         )
 
     def put(self, share: Field, colour: str, gloss: float = 0) -> None:
@@ -150,8 +150,8 @@ class Surface:
         for side in (-1, 1):
             for _ in range(count):
                 v = float(self.rng.choice([uniform(0.02, 0.3), uniform(0.55, 1)]))
-                goal = uniform(0.15, 0.5) if v < 0.5 else v - uniform(-0.05, 0.42)
-                size = uniform(0.5, 1.4)
+                goal = uniform(0.15, 0.5) if v < 0.5 else v - uniform(-0.05, 0.3)
+                size = uniform(0.55, 1.5)
                 self.fold(
                     np.add(self.at(side * uniform(0.85, 1), v), (side * 35, 0)),
                     self.at(side * uniform(-0.05, 0.55), goal),
@@ -167,7 +167,15 @@ class Surface:
             for reach in (uniform(150, 210), uniform(220, 280)):
                 start = (CENTRE + side * uniform(5, 45), uniform(130, 200))
                 end = (CENTRE + side * reach, 640 - 1.15 * reach + uniform(-30, 30))
-                self.fold(start, end, uniform(18, 32), height * uniform(0.3, 1.1), uniform(-14, 8))
+                self.fold(start, end, uniform(26, 44), height * uniform(0.3, 1.3), uniform(-14, 8))
+
+    def tuck(self, height: float) -> None:
+        """Add the folds of the spare fabric under the lower lip."""
+        uniform = self.rng.uniform
+        for side in (-1, 1, -1, 1):
+            start = (CENTRE + side * uniform(190, 240), uniform(370, 400))
+            end = (CENTRE - side * uniform(-20, 90), uniform(435, 495))
+            self.fold(start, end, uniform(8, 15), height * uniform(0.5, 1.2), uniform(14, 30))
 
     def crumple(self, height: float, soft: float = 1.5, size: float = 1) -> None:
         """Add dents and creases, drawn out along the pull of the straps."""
@@ -178,7 +186,7 @@ class Surface:
             y = 430 * self.v + 0.3 * tall * noise(rng, wide) + rng.uniform(-0.25, 0.25) * x
             patchy = step(-1.4, 1.4, noise(rng, 130))
             dents += 1.6 * share * patchy * facets(rng, x / (wide * size), y / (tall * size))
-        self.relief += height * blur(dents, soft)
+        self.relief += height * (blur(dents, soft) + 0.9 * noise(rng, 120, 90))
 
     def pleats(self, lips: list[float], depth: float, soft: float = 0.9) -> None:
         """Add pleats that face down, open over the mouth and lie shut at the sides."""
@@ -186,19 +194,21 @@ class Surface:
         span = 1 / np.maximum(np.hypot(*np.gradient(self.v)), 1e-3)
         for lip in lips:
             u = self.u - rng.uniform(-0.14, 0.14)
-            gape = bell(u, rng.uniform(0.5, 0.68)) * step(0.97, 0.72, np.abs(self.u))
-            gape *= rng.uniform(0.65, 1.2) * (1 + 0.16 * noise(rng, 90, 200))
-            line = lip + rng.uniform(-0.018, 0.018) * self.u + 0.006 * noise(rng, 75, 200)
-            line -= gape * (0.035 + 0.03 * np.exp(-np.hypot(u, 0.06) / 0.25) * (lip < 0.5))
+            gape = bell(u, rng.uniform(0.55, 0.78)) * step(0.97, 0.72, np.abs(self.u))
+            gape *= rng.uniform(0.55, 1.25) * (1 + 0.2 * noise(rng, 110, 200).clip(-2, 2))
+            line = lip + rng.uniform(-0.025, 0.025) * self.u + 0.005 * noise(rng, 75, 200)
+            line -= gape * (0.75 - lip) * (0.1 + 0.05 * np.exp(-np.hypot(u, 0.06) / 0.25))
+            line += 0.1 * (lip - 0.5) * np.square(self.u) * step(1.05, 0.45, np.abs(self.u))
             below = (self.v - line) * span
-            under = 2.5 + rng.uniform(17, 34) * gape**1.5
-            fall = 0.34 * step(-1.5, 2.5, below) + 0.66 * np.clip(below / under, 0, 1)
+            under = 2.5 + rng.uniform(20, 46) * gape**1.5
+            fall = 0.26 * step(-1.5, 2.5, below) + 0.74 * np.clip(below / under, 0, 1)
             climb = np.clip(1 + below / (0.19 * span), 0, 1) ** 1.4
             trough = np.clip(1 - (below - under) / (0.13 * span), 0, 1)
-            pleated += (2.6 + depth * gape) * (0.6 * climb - fall + 0.4 * (1 - trough))
+            pleated += (3.2 + depth * gape) * (0.6 * climb - fall + 0.4 * (1 - trough))
             self.slip += step(-1, 1, below) * 46 * (1 - 0.8 * gape)
             self.tone *= 1 - 0.2 * step(-1, 1.5, below) * bell(below, 5) * (1.2 - gape)
             layers = step(-46 * (1 - 0.8 * gape) - 4, -46 * (1 - 0.8 * gape) + 4, below)
-            self.pale -= 0.07 * layers * step(1, -1, below)
+            self.edge += 2.5 * (step(-50, 0, below) - step(-1, 3, below)) * (self.edge < 20)
+            self.pale -= 0.1 * layers * step(1, -1, below)
             self.pale += 0.08 * bell(below + 2, 2)
         self.relief += blur(pleated, soft)

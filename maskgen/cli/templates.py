@@ -1,0 +1,130 @@
+"""`maskgen templates`: see the gallery, or add your own mask."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from maskgen.cli import options
+
+if TYPE_CHECKING:
+    from maskgen.images import Image
+    from maskgen.settings import TemplateChoice
+
+
+@click.group("templates")
+def command() -> None:
+    """See the gallery, or add your own mask."""
+
+
+@command.command("list")
+@options.templates
+def list_(templates: str) -> None:
+    """Print each template's number, name, shape and description."""
+    from maskgen.gallery import load_templates
+
+    loaded = load_templates(templates)
+    width = max(len(template.name) for template in loaded)
+    for number, template in enumerate(loaded, 1):
+        line = f"{number:2}  {template.name:{width}}  {template.shape:8}  {template.description}"
+        click.echo(click.format_filename(line.rstrip()))
+
+
+@command.command()
+@options.templates
+@click.option(
+    "--out",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="templates.jpg",
+    help="The picture to write.",
+)
+@click.option("--worn", is_flag=True, help="Show the masks on the sample portrait.")
+def sheet(templates: str, out: Path, worn: bool) -> None:
+    """Draw the templates on one sheet, with their names."""
+    from maskgen.errors import SettingsError
+    from maskgen.gallery import find_templates, load_templates
+    from maskgen.gallery.preview import draw_template
+    from maskgen.images import write_image
+    from maskgen.sheets import contact_sheet
+
+    found = find_templates(templates)
+    if out.exists() and any(out.samefile(path) for path in found.values()):
+        raise SettingsError(f"{out} is one of the templates: give the sheet another name")
+    tiles = _worn(templates, 280) if worn else list(map(draw_template, load_templates(templates)))
+    write_image(out, contact_sheet(tiles, list(found), width=280))
+    click.echo(f"Wrote {click.format_filename(out)}")
+
+
+@command.command()
+@click.argument("photo", type=options.EXISTING_FILE)
+@click.option(
+    "--out",
+    "-o",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="my_templates",
+    help="Your folder of templates.",
+)
+@click.option("--name", show_default="the photo's", help="The template's name.")
+@click.option("--replace", is_flag=True, help="Replace a template of that name, and its points.")
+def add(photo: Path, out: Path, name: str | None, replace: bool) -> None:
+    """Make a template of PHOTO: a cut-out PNG, or a mask on a plain background.
+
+    Show the mask upright and from the front, lying flat or shaped as it is worn.
+    """
+    from maskgen.gallery.add import add_template
+
+    picture = add_template(photo, out, name, replace)
+    preview = _write_preview(picture)
+    notes, word = picture.with_suffix(".json"), shlex.quote(str(picture))
+    click.echo(
+        click.format_filename(
+            f"Wrote {picture} and {notes}\nPreview: {preview}\n"
+            f"To correct the fit, edit the JSON file and run: maskgen templates check {word}\n"
+            f"To use it: maskgen apply PHOTOS -o OUT --templates {word}"
+        )
+    )
+
+
+@command.command()
+@click.argument("template", type=options.EXISTING)
+def check(template: Path) -> None:
+    """Check TEMPLATE, a PNG or a folder of them, and redraw its preview."""
+    from maskgen.gallery import find_templates
+
+    for picture in find_templates(template).values():
+        click.echo(click.format_filename(f"{picture} is fine. Preview: {_write_preview(picture)}"))
+
+
+def _write_preview(picture: Path) -> Path:
+    """Write the preview in a subfolder, where it cannot be taken for a template."""
+    import numpy as np
+
+    from maskgen.gallery import load_template
+    from maskgen.gallery.preview import draw_template
+    from maskgen.images import write_image
+
+    marked = draw_template(load_template(picture), points=True)
+    path = picture.parent / "previews" / f"{picture.stem}.jpg"
+    write_image(path, np.hstack([marked, *_worn(picture, len(marked))]))
+    return path
+
+
+def _worn(templates: TemplateChoice, side: int) -> list[Image]:
+    """Return the head of the sample portrait under each template, without the random shifts."""
+    import cv2
+
+    from maskgen.faces import find_face
+    from maskgen.images import read_image, sample_portrait
+    from maskgen.masker import Masker
+    from maskgen.settings import MaskSettings
+
+    head = read_image(sample_portrait())[25:215, 130:320]
+    head = cv2.resize(head, (side, side), interpolation=cv2.INTER_CUBIC)
+    face = find_face(head)
+    assert face is not None
+    masker = Masker(MaskSettings(templates, face_jitter=0, mask_jitter=0))
+    return [masker.draw(head, face, masker.choose(template=name)) for name in masker.names]
