@@ -1,0 +1,100 @@
+"""dlib's face recogniser, a ResNet of 29 layers, run in NumPy from dlib's own weights.
+
+dlib's wheels are built without a BLAS library, so NumPy runs the same network several times faster.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from maskgen.faces.align import ARCFACE_POINTS
+from maskgen.faces.dlib_models import model_path
+
+CHIP_SIZE = 150
+# dlib's chip with padding 0.25 is this square of an ArcFace crop, as a median over LFW photos.
+_CENTRE, _SIDE = (56.0, 71.6), 100.4
+CHIP_POINTS = (ARCFACE_POINTS - _CENTRE) * (CHIP_SIZE / _SIDE) + (CHIP_SIZE - 1) / 2
+
+Maps = NDArray[np.float32]
+"""(N, H, W, channels)."""
+
+_MEAN = np.array([122.782, 117.001, 104.298], np.float32)
+_LAYER = re.compile(rb"\x01.(con_\d|affine_|fc_\d)", re.DOTALL)
+_BATCH = 4  # keeps the unrolled windows in the processor's cache
+
+
+def _tensors(data: bytes) -> Iterator[NDArray[np.float32]]:
+    """Yield the parameters of each layer that has any, from the input on."""
+    position = 0
+
+    def integer() -> int:
+        nonlocal position
+        start, position = position + 1, position + 1 + data[position]
+        return int.from_bytes(data[start:position], "little")
+
+    while layer := _LAYER.search(data, position):
+        position = layer.end()
+        for _ in range(3 if layer[1].startswith(b"fc") else 1):  # sizes, and a version number
+            integer()
+        count = math.prod(integer() for _ in range(4))
+        yield np.frombuffer(data, "<f4", count, position).copy()
+        position += 4 * count
+
+
+@cache
+def _weights() -> tuple[list[tuple[Maps, Maps]], Maps]:
+    """Return each convolution, with the scaling that follows it folded in, and the last layer."""
+    path = Path(model_path("dlib_face_recognition_resnet_model_v1.dat"))
+    *layers, last = _tensors(path.read_bytes())
+    convolutions = []
+    for filters, affine in zip(layers[::2], layers[1::2], strict=True):
+        scale, shift = np.split(affine, 2)
+        side = 3 if convolutions else 7
+        kernel = filters[: -len(scale)].reshape(len(scale), -1, side, side).transpose(2, 3, 1, 0)
+        bias = filters[-len(scale) :] * scale + shift
+        convolutions.append((np.ascontiguousarray(kernel * scale), bias))
+    return convolutions, last.reshape(-1, 128)
+
+
+def _convolve(maps: Maps, layer: tuple[Maps, Maps], stride: int) -> Maps:
+    kernel, bias = layer
+    if stride == 1:  # dlib pads only where it does not stride
+        maps = np.pad(maps, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    windows = sliding_window_view(maps, kernel.shape[:2], axis=(1, 2))[:, ::stride, ::stride]
+    result = np.tensordot(windows.transpose(0, 1, 2, 4, 5, 3), kernel, 3)
+    result += bias
+    return result
+
+
+def _pool(maps: Maps, side: int, combine: np.ufunc) -> Maps:
+    end = maps.shape[1] - side + 1
+    shifted = [maps[:, y : y + end : 2, x : x + end : 2] for y in range(side) for x in range(side)]
+    return combine.reduce(shifted)
+
+
+def _forward(chips: NDArray[np.uint8]) -> Maps:
+    (stem, *layers), last = _weights()
+    maps = np.maximum(_pool(_convolve((chips - _MEAN) / 256, stem, 2), 3, np.maximum), 0)
+    for block, (first, second) in enumerate(zip(layers[::2], layers[1::2], strict=True)):
+        halves = block in (3, 7, 10, 13)
+        change = _convolve(np.maximum(_convolve(maps, first, 1 + halves), 0), second, 1)
+        if halves:  # the shortcut gains channels, and can be a pixel larger than the change
+            extra = change.shape[3] - maps.shape[3]
+            maps = np.pad(_pool(maps, 2, np.add) / 4, ((0, 0), (0, 0), (0, 0), (0, extra)))
+        maps[:, : change.shape[1], : change.shape[2]] += change
+        np.maximum(maps, 0, out=maps)
+    return maps.mean(axis=(1, 2)) @ last
+
+
+def describe(chips: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """Embed (N, 150, 150, 3) RGB chips as (N, 128). Compare them by Euclidean distance."""
+    vectors = np.empty((len(chips), 128), np.float32)
+    for start in range(0, len(chips), _BATCH):
+        vectors[start : start + _BATCH] = _forward(chips[start : start + _BATCH])
+    return vectors
