@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from maskgen.errors import SettingsError
+from maskgen.benchmark.settings import METRICS
+from maskgen.settings import check_choice
 
 Faces = NDArray[np.uint8]
 EmbedFunction = Callable[[Faces], ArrayLike]
@@ -38,8 +39,7 @@ class Embedder:
     """Anything that a reader of the results should know about the model."""
 
     def __post_init__(self) -> None:
-        if self.metric not in ("cosine", "euclidean"):
-            raise SettingsError(f"the metric must be cosine or euclidean, not {self.metric!r}")
+        check_choice("metric", self.metric, METRICS)
 
     def __call__(self, faces: Faces) -> NDArray[np.float32]:
         return np.asarray(self.embed(faces), dtype=np.float32)

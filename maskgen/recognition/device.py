@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from maskgen.errors import MaskgenError, SettingsError, require
+from maskgen.errors import MaskgenError, require
+from maskgen.settings import check_choice
 
 if TYPE_CHECKING:
     import torch
@@ -12,8 +13,7 @@ DEVICES = ("auto", "cpu", "cuda", "mps")
 
 def check_device(name: str) -> None:
     """Refuse a name that is not one of `DEVICES`."""
-    if name not in DEVICES:
-        raise SettingsError(f"the device must be one of {', '.join(DEVICES)}, not {name!r}")
+    check_choice("device", name, DEVICES)
 
 
 def pick_device(name: str = "auto") -> "torch.device":

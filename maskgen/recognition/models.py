@@ -1,5 +1,7 @@
 """Load any supported recognition model behind one interface."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -8,7 +10,7 @@ from maskgen.errors import MaskgenError, SettingsError
 from maskgen.recognition.device import check_device
 from maskgen.recognition.preprocessing import Preprocessing
 
-__all__ = ["DEFAULT_MODEL", "Embedder", "Preprocessing", "load_model"]
+__all__ = ["DEFAULT_MODEL", "Embedder", "Preprocessing", "load_model", "load_models"]
 
 DEFAULT_MODEL = "dlib"
 FACENETS = {
@@ -71,3 +73,20 @@ def load_model(
 
         return load_exported(path, device, overrides)
     return import_module("maskgen.recognition.checkpoint").load_embedder(path, device)
+
+
+def load_models(
+    specs: Sequence[str | Path], device: str, preprocessing: Preprocessing
+) -> list[Embedder]:
+    """Load models to compare, or the default one. `preprocessing` goes to those that take it."""
+    specs = list(dict.fromkeys(specs)) or [DEFAULT_MODEL]
+    none_does = not any(map(takes_preprocessing, specs))  # then any change is refused
+    models = [
+        load_model(spec, device, preprocessing if none_does or takes_preprocessing(spec) else None)
+        for spec in specs
+    ]
+    names = [model.name for model in models]
+    return [
+        replace(model, name=str(spec)) if names.count(model.name) > 1 else model
+        for spec, model in zip(specs, models, strict=True)
+    ]

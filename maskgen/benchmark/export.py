@@ -1,0 +1,35 @@
+"""Write a benchmark for other evaluators."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from maskgen.benchmark.binfile import write_bin
+from maskgen.benchmark.datasets import Benchmark
+from maskgen.benchmark.pairs import in_fold_order
+from maskgen.errors import SettingsError
+from maskgen.images import Photo, encode
+
+
+def export_bin(
+    benchmark: Benchmark, output: Path, progress: Callable[[int, int], None] | None = None
+) -> int:
+    """Write an insightface `.bin` in fold order. Return how many images had no face to align.
+
+    A 112×112 JPEG crop is stored byte for byte, so that the file scores as the folder does.
+    """
+    if output.suffix.lower() != ".bin":
+        raise SettingsError(f"cannot export to {output}: end the name in .bin")
+    if output.resolve() == benchmark.path.resolve():
+        raise SettingsError(f"{output} is the input: export under another name")
+    crops, faceless = {}, 0
+    for name in benchmark.images:
+        face = benchmark.locate(name, data := benchmark.read(name))
+        photo, crop = face.photo, face.framed()
+        ready = crop is photo.pixels and photo.format == "JPEG" and not photo.tagged
+        crops[name] = data if ready else encode(Photo(crop, "JPEG"))
+        faceless += face.how == "centre"
+        if progress:
+            progress(len(crops), len(benchmark.images))
+    pairs = in_fold_order(benchmark.pairs)
+    write_bin(output, [crops[name] for p in pairs for name in p[:2]], [p.same for p in pairs])
+    return faceless

@@ -1,0 +1,186 @@
+"""Find the pair list, the images that it names and their stored points, in a user's folder."""
+
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from maskgen.dataset.folder import is_run_folder
+from maskgen.dataset.sources import list_images
+from maskgen.errors import MaskgenError
+from maskgen.files import read_text
+from maskgen.images import Points, is_image_name
+
+ALIGNED, ORIGIN = "aligned", "origin"
+PAIRS, PROTOCOL, LANDMARKS = "pairs.txt", "protocol.tsv", "landmarks.tsv"
+_CALFW_SUFFIX = "_5loc_attri.txt"
+
+Parts = tuple[str, ...]
+
+
+def benchmark_root(folder: Path) -> Path:
+    """Return the folder with the lists: the parent, for a benchmark's `aligned/` or `origin/`."""
+    full = folder.resolve()
+    return full.parent if full.name in (ALIGNED, ORIGIN) else folder
+
+
+def find_pair_list(folder: Path) -> Path | None:
+    """Return the folder's `pairs.txt`, or else its only text file with "pair" in the name."""
+    for place in (folder, benchmark_root(folder)):
+        if (place / PAIRS).is_file():
+            return place / PAIRS
+    found = [
+        path
+        for depth in range(3)
+        for path in sorted(folder.glob("*/" * depth + "*[Pp][Aa][Ii][Rr]*"))
+        if path.suffix.lower() in (".txt", ".tsv", ".csv") and not path.name.startswith(".")
+        if not path.name.endswith(_CALFW_SUFFIX) and not (depth and is_run_folder(path.parent))
+    ]
+    if len(found) > 1:
+        raise MaskgenError(f"{folder} has several pair lists: {some(found)}. Choose with --pairs")
+    return next(iter(found), None)
+
+
+def require_pair_list(folder: Path, given: str | Path | None) -> Path:
+    """Return the list that was given, or else the folder's own."""
+    found = Path(given) if given else find_pair_list(folder)
+    if found is None and (folder / ORIGIN).is_dir() and is_run_folder(folder):
+        raise MaskgenError(f"{folder} is unfinished: run build-mlfw again to resume it")
+    if found is None:
+        raise MaskgenError(f"{folder} has no pair list: give one with --pairs")
+    return found
+
+
+def find_images(folder: Path, names: Iterable[str], aligned: bool) -> dict[str, Path]:
+    """Find every named image under a folder, flat or nested, or list the ones that are missing.
+
+    Where a set has both photos and `aligned/` crops, `aligned` says which are wanted.
+    """
+    if not folder.is_dir():
+        raise MaskgenError(f"{folder} is not a folder: unpack it, or give the folder of images")
+    index = _Index(list_images(folder))
+    chosen: dict[str, str] = {}
+    missing = []
+    for name in dict.fromkeys(names):
+        matches = index.matches(name)
+        if aligned:
+            matches = [m for m in matches if ALIGNED in m.split("/")[:-1]] or matches
+        matches = [m for m in matches if not _in_aligned_folder(m)] or matches
+        matches = [m for m in matches if _parts(m) == _parts(name)] or matches
+        if len(matches) > 1:
+            raise MaskgenError(
+                f"{name} could be any of {some(matches)} in {folder}: give the folder that holds "
+                "the right one"
+            )
+        if matches:
+            chosen[name] = matches[0]
+        else:
+            missing.append(name)
+    if missing:
+        raise MaskgenError(
+            f"{folder} lacks {len(missing):,} of the {len(missing) + len(chosen):,} images in the "
+            f"pair list: {some(missing, 20)}"
+        )
+    owners: dict[str, str] = {}
+    for name, file in chosen.items():
+        owner = owners.setdefault(file, name)
+        if owner != name and not _one_ends_the_other(_parts(owner), _parts(name)):
+            raise MaskgenError(f"{owner} and {name} both match only {file} in {folder}")
+    return {name: folder / file for name, file in chosen.items()}
+
+
+def calfw_points(folder: Path, files: Mapping[str, Path]) -> dict[str, Points]:
+    """Read the five points that CALFW and CPLFW ship, inside the folder or beside it."""
+    pattern = "*" + _CALFW_SUFFIX
+    beside = folder.resolve().parent.glob(f"C[AP]_landmarks/{pattern}")
+    stored = {p.name.removesuffix(_CALFW_SUFFIX): p for p in (*beside, *folder.rglob(pattern))}
+    return {
+        name: _five(read_text(stored[file.stem]), str(stored[file.stem]))
+        for name, file in files.items()
+        if file.stem in stored and ALIGNED not in file.absolute().parent.name.lower()
+    }
+
+
+def read_points(path: Path, files: Mapping[str, Path]) -> dict[str, Points]:
+    """Read rows of an image's name and ten numbers, and return the points of `files`."""
+    rows: dict[str, Points] = {}
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        gaps = list(re.finditer(r"[\s,;]+", line := line.strip("\t ,;")))
+        cut = gaps[-10] if len(gaps) >= 10 else None
+        name = line[: cut.start()].strip('"') if cut else ""
+        if cut and is_image_name(name):
+            if name in rows:
+                raise MaskgenError(f"{path}, line {number}: {name} is listed twice")
+            rows[name] = _five(line[cut.end() :], f"{path}, line {number}")
+        elif line and not line.startswith("#") and (rows or re.search(r"\d\.\d|\.jpg", line)):
+            raise MaskgenError(f"{path}, line {number}: expected an image's name and ten numbers")
+    if not rows:
+        raise MaskgenError(f"{path} holds no rows of an image's name and ten numbers")
+    index = _Index(rows)
+    found = {name: index.matches(file.absolute().as_posix()) for name, file in files.items()}
+    return {name: rows[max(keys, key=len)] for name, keys in found.items() if keys}
+
+
+def some(items: Sequence[object], limit: int = 5) -> str:
+    """List the first few items, and count the rest."""
+    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(map(str, items[:limit])) + rest
+
+
+class _Index:
+    """Paths, looked up by their ends, and failing that without the suffix."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.by_stem: dict[str, dict[str, list[tuple[Parts, str]]]] = defaultdict(dict)
+        for path in paths:
+            parts = _parts(path)
+            parent = parts[-2] if len(parts) > 1 else ""
+            self.by_stem[_stem(parts[-1])].setdefault(parent, []).append((parts, path))
+
+    def matches(self, name: str) -> list[str]:
+        wanted = _parts(name)
+        folders = self.by_stem.get(_stem(wanted[-1]), {})
+        found = [row for key in wanted[-2:-1] for row in folders.get(key, [])]
+        close = [row for row in found if _one_ends_the_other(row[0][:-1], wanted[:-1])]
+        if len(wanted) == 1:
+            close = [row for rows in folders.values() for row in rows]
+        elif not close:
+            # `Ann/Ann_1.jpg` says who it shows, so it may lie anywhere; `Ann/1.jpg` doesn't.
+            anywhere = wanted[-1].startswith(wanted[-2])
+            close = [r for key, rows in folders.items() if anywhere or not key for r in rows]
+        return [path for _, path in [row for row in close if row[0][-1] == wanted[-1]] or close]
+
+
+def _parts(name: str) -> Parts:
+    """Split a path as any system wrote it. macOS stores accents apart from their letters."""
+    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
+    return tuple(part for part in parts if part not in ("", ".", "..")) or ("",)
+
+
+def _stem(name: str) -> str:
+    return name.rpartition(".")[0]
+
+
+def _one_ends_the_other(a: Parts, b: Parts) -> bool:
+    return all(x == y for x, y in zip(reversed(a), reversed(b), strict=False))
+
+
+def _in_aligned_folder(path: str) -> bool:
+    return ALIGNED in path.rpartition("/")[0].lower()
+
+
+def _five(text: str, where: str) -> Points:
+    try:
+        numbers = [float(word) for word in re.findall(r'[^\s,;"]+', text)]
+    except ValueError:
+        numbers = []
+    if len(numbers) != 10 or not all(math.isfinite(n) and abs(n) < 1e6 for n in numbers):
+        raise MaskgenError(f"{where}: expected five points, as x and y with a decimal point")
+    points = np.reshape(numbers, (5, 2))
+    if np.ptp(points, axis=0).max() < 1:
+        raise MaskgenError(f"{where}: the five points must be apart, and in pixels")
+    return points

@@ -1,0 +1,128 @@
+"""Make a balanced pair list, with no person in two folds, from one folder per person."""
+
+import math
+from collections import defaultdict
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from maskgen.benchmark.locate import some
+from maskgen.benchmark.pairs import Pair
+from maskgen.benchmark.settings import FOLDS, PAIR_COUNT
+from maskgen.dataset.sources import list_images
+from maskgen.errors import MaskgenError, SettingsError
+from maskgen.masker import rng_for
+from maskgen.settings import check_range
+
+MAX_PAIRS = 2_000_000
+Photos = list[str]
+
+
+def make_pairs(images: Path, count: int | None = None, seed: int = 0) -> list[Pair]:
+    """Return `count` distinct pairs in ten equal folds, half of each fold same-person.
+
+    Without a count, make 6,000, or as many as the photos allow.
+    """
+    if count is not None:
+        check_range("the count of pairs", count, 2 * FOLDS, MAX_PAIRS, whole=True)
+        if count % (2 * FOLDS):
+            raise SettingsError(f"ten balanced folds need a multiple of 20 pairs, not {count}")
+    people = _people(images)
+    repeated = sum(len(photos) > 1 for photos in people)
+    if len(people) < 2 * FOLDS or repeated < FOLDS:
+        raise MaskgenError(
+            f"{images} has {len(people)} people, {repeated} of them with two photos or more. Ten "
+            "folds that share no person need 20 people, 10 of them with two photos or more"
+        )
+    rng = rng_for(seed, "pairs")
+    folds = _deal([people[index] for index in rng.permutation(len(people))])
+    most = 2 * FOLDS * min(min(_same_count(fold), _different_count(fold)) for fold in folds)
+    if count is not None and count > most:
+        raise MaskgenError(
+            f"the photos in {images} give {most:,} distinct pairs in ten balanced folds that "
+            f"share no person, not {count:,}: ask for fewer, or add photos"
+        )
+    each = (count or min(PAIR_COUNT, most)) // (2 * FOLDS)
+    return [
+        Pair(first, second, same, number)
+        for number, fold in enumerate(folds)
+        for same, sample in ((True, _sample_same), (False, _sample_different))
+        for first, second in sorted(sample(fold, each, rng))
+    ]
+
+
+def _people(images: Path) -> list[Photos]:
+    """Group photos by the first folder that tells them apart."""
+    names = list_images(images)
+    if bad := [name for name in names if not name.isprintable() or name != name.strip()]:
+        raise MaskgenError(f"a pair list cannot hold the name {bad[0]!r}: rename it")
+    paths = [name.split("/") for name in names]
+    depth = 0
+    while paths and all(len(p) > depth + 1 and p[depth] == paths[0][depth] for p in paths):
+        depth += 1
+    if loose := [name for name, p in zip(names, paths, strict=True) if len(p) == depth + 1]:
+        raise MaskgenError(
+            f"{images} needs one folder per person, and these photos are in none: {some(loose)}"
+        )
+    people = defaultdict(list)
+    for name, parts in zip(names, paths, strict=True):
+        people[parts[depth]].append(name)
+    return list(people.values())
+
+
+def _deal(people: list[Photos]) -> list[list[Photos]]:
+    """Deal people out to and fro, those with most photos first, so that the folds are alike."""
+    folds: list[list[Photos]] = [[] for _ in range(FOLDS)]
+    for index, photos in enumerate(sorted(people, key=len, reverse=True)):
+        turn, place = divmod(index, FOLDS)
+        folds[-1 - place if turn % 2 else place].append(photos)
+    return folds
+
+
+def _same_count(fold: list[Photos]) -> int:
+    return sum(math.comb(len(photos), 2) for photos in fold)
+
+
+def _different_count(fold: list[Photos]) -> int:
+    return math.comb(sum(map(len, fold)), 2) - _same_count(fold)
+
+
+def _sample_same(fold: list[Photos], count: int, rng: np.random.Generator) -> list[tuple[str, str]]:
+    """Share the pairs evenly among people, so that one much-photographed person can't dominate."""
+    room = [math.comb(len(photos), 2) for photos in fold]
+    order = sorted(rng.permutation(len(fold)).tolist(), key=lambda person: room[person])
+    pairs: list[tuple[str, str]] = []
+    for served, person in enumerate(order):
+        share = min(room[person], (count - len(pairs)) // (len(fold) - served))
+        for code in rng.choice(room[person], share, replace=False).tolist() if share else ():
+            second = (1 + math.isqrt(1 + 8 * code)) // 2
+            pairs.append((fold[person][code - math.comb(second, 2)], fold[person][second]))
+    return pairs
+
+
+def _sample_different(
+    fold: list[Photos], count: int, rng: np.random.Generator
+) -> list[tuple[str, str]]:
+    """Draw two people and a photo of each. What is left after a few rounds is drawn by photo."""
+    photos = [name for person in fold for name in person]
+    sizes = np.array(list(map(len, fold)))
+    starts = np.array([0, *accumulate(sizes)])
+    chosen: dict[tuple[int, int], None] = {}
+
+    def add(candidates: np.ndarray) -> None:
+        for first, second in np.sort(candidates, axis=0).T.tolist():
+            if len(chosen) < count:
+                chosen[first, second] = None
+
+    for _ in range(4):
+        first = rng.integers(len(fold), size=count - len(chosen))
+        both = np.array([first, (first + rng.integers(1, len(fold), len(first))) % len(fold)])
+        add(starts[both] + rng.integers(sizes[both]))
+    if len(chosen) < count:
+        later = np.repeat(starts[1:], sizes)  # for each photo, the first of the next person
+        ends = np.cumsum(len(photos) - later)
+        codes = rng.choice(ends[-1], count, replace=False)
+        first = np.searchsorted(ends, codes, side="right")
+        add(np.array([first, len(photos) - (ends[first] - codes)]))
+    return [(photos[first], photos[second]) for first, second in chosen]

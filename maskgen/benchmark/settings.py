@@ -1,0 +1,65 @@
+"""How benchmarks are built and scored. Each default stands here, once."""
+
+from dataclasses import dataclass
+
+from maskgen.settings import DETECTORS, FindSettings, MaskSettings, check_choice, check_range
+
+PROTOCOLS = ("paper", "random", "clean")
+METRICS = ("cosine", "euclidean")
+PAIR_COUNT = 6000
+FOLDS = 10
+MAX_FOLDS = 100
+
+
+@dataclass(frozen=True)
+class BuildSettings:
+    """Everything that decides the bytes of a benchmark, besides the photos and their list.
+
+    Attributes:
+        protocol: "paper" is MLFW's split, "random" draws masks freely, "clean" has no masks.
+        mask: how masks are drawn. The default is the paper's look.
+        detector: "hog" or "mtcnn".
+        seed: fixes which faces get which masks, and how each one sits.
+
+    >>> BuildSettings(protocol="random").mask.look
+    'paper'
+    """
+
+    protocol: str = "paper"
+    mask: MaskSettings = MaskSettings(look="paper")  # noqa: RUF009 - frozen
+    detector: str = FindSettings.detector
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("protocol", self.protocol, PROTOCOLS)
+        check_choice("detector", self.detector, DETECTORS)
+        check_range("seed", self.seed, -(2**63), 2**63, whole=True)
+
+
+@dataclass(frozen=True)
+class EvalSettings:
+    """How faces reach a model, and how its embeddings are compared.
+
+    Attributes:
+        flip: average each face's embedding with that of its mirror image.
+        crop: paint the face grey from this many eye distances below the eyes.
+        metric: "cosine" or "euclidean", in place of each model's own.
+        aligned: take every image as an ArcFace crop, whatever its size.
+        batch_size: faces in one call of a model.
+
+    >>> EvalSettings(crop=0.3).flip
+    False
+    """
+
+    flip: bool = False
+    crop: float | None = None
+    metric: str | None = None
+    aligned: bool = False
+    batch_size: int = 64
+
+    def __post_init__(self) -> None:
+        if self.crop is not None:
+            check_range("crop", self.crop, 0, 2)
+        if self.metric is not None:
+            check_choice("metric", self.metric, METRICS)
+        check_range("batch size", self.batch_size, 1, 4096, whole=True)

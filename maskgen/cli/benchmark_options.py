@@ -1,0 +1,20 @@
+"""Options that the benchmark commands share."""
+
+import click
+
+from maskgen.cli.options import EXISTING_FILE
+
+pair_list = click.option(
+    "--pairs",
+    type=EXISTING_FILE,
+    show_default="the folder's own",
+    help="A pair list, laid out as LFW's, CALFW's or CPLFW's, or in three columns.",
+)
+landmarks = click.option(
+    "--landmarks",
+    type=EXISTING_FILE,
+    help="Rows of an image's name and five points, to align the images by.",
+)
+aligned = click.option(
+    "--aligned", is_flag=True, help="The images are ArcFace crops, whatever their size."
+)

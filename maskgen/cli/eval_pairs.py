@@ -1,0 +1,98 @@
+"""`maskgen eval-pairs`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from maskgen.benchmark.settings import METRICS, EvalSettings
+from maskgen.cli import options
+from maskgen.cli.benchmark_options import aligned, landmarks, pair_list
+from maskgen.errors import SettingsError
+from maskgen.recognition.device import DEVICES
+from maskgen.recognition.preprocessing import Preprocessing
+
+_NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> tuple[float, ...] | None:
+    try:
+        return None if text is None else tuple(map(float, text.split(",")))
+    except ValueError as error:
+        raise click.BadParameter("give one number, or three with commas between") from error
+
+
+@click.command()
+@click.argument("dataset", type=options.EXISTING)
+@pair_list
+@click.option(
+    "--model",
+    "specs",
+    multiple=True,
+    metavar="NAME|FILE",
+    help="dlib, facenet, facenet-casia-webface, or an .onnx, .pt2 or .safetensors file. "
+    "Repeat it to compare models.  [default: dlib]",
+)
+@click.option("--flip", is_flag=True, help="Average each embedding with its mirror image's.")
+@click.option(
+    "--crop", type=float, metavar="P", help="Hide all below P eye distances under the eyes."
+)
+@click.option("--baseline", type=options.EXISTING, help="The same pairs unmasked: adds the drop.")
+@click.option("--json", "json_path", type=_NEW_FILE, help="Also write the results as JSON.")
+@click.option("--report", type=_NEW_FILE, help="Also write an HTML page with charts and errors.")
+@landmarks
+@aligned
+@click.option("--device", type=click.Choice(DEVICES), default="auto", help="Where the models run.")
+@click.option("--batch-size", default=EvalSettings.batch_size, help="Faces in one call of a model.")
+@click.option("--metric", type=click.Choice(METRICS), help="In place of each model's own.")
+@click.option("--mean", callback=_numbers, metavar="M[,M,M]", help="Subtracted from 0-255 pixels.")
+@click.option("--std", callback=_numbers, metavar="S[,S,S]", help="Then divides them.")
+@click.option("--channels", type=click.Choice(("rgb", "bgr")), help="The input's channel order.")
+@click.option(
+    "--input-size", "size", type=int, help="The input's side, where a model leaves it open."
+)
+def command(
+    dataset: Path,
+    pairs: Path | None,
+    specs: tuple[str, ...],
+    baseline: Path | None,
+    json_path: Path | None,
+    report: Path | None,
+    landmarks: Path | None,
+    device: str,
+    **values: Any,
+) -> None:
+    """Score models by 10-fold verification.
+
+    DATASET is the output of build-mlfw, the published MLFW, an insightface .bin, or any folder of
+    images with a pair list. --mean, --std, --channels and --input-size change the preprocessing
+    of facenet, ONNX and .pt2 models.
+    """
+    from maskgen.benchmark.datasets import open_benchmark
+    from maskgen.benchmark.evaluate import evaluate, open_baseline
+    from maskgen.benchmark.results import format_results, to_json
+    from maskgen.files import write_bytes
+    from maskgen.recognition.models import load_models
+
+    settings = options.build(EvalSettings, values)
+    preprocessing = options.build(Preprocessing, values)
+    benchmark = open_benchmark(dataset, pairs, landmarks, settings.aligned)
+    clean = open_baseline(baseline, benchmark, pairs, settings) if baseline else None
+    inputs = [dataset, benchmark.pair_list, landmarks, baseline, dataset / "run.json", *specs]
+    taken = {Path(path).resolve() for path in inputs if path}
+    for output in filter(None, (json_path, report)):
+        if output.resolve() in taken:
+            raise SettingsError(f"{output} is already an input or an output: choose another name")
+        taken.add(output.resolve())
+
+    models = load_models(specs, device, preprocessing)
+    with options.progress_bar("image") as progress:
+        results = evaluate(benchmark, models, settings, clean, progress)
+    click.echo(click.format_filename(format_results(results)))
+    if json_path:
+        write_bytes(json_path, json.dumps(to_json(results), indent=2).encode() + b"\n")
+    if report:
+        from maskgen.benchmark.report import write_report
+
+        write_report(report, benchmark, results)

@@ -1,0 +1,38 @@
+"""`maskgen export`."""
+
+from pathlib import Path
+
+import click
+
+from maskgen.cli import options
+from maskgen.cli.benchmark_options import aligned, landmarks, pair_list
+
+
+@click.command()
+@click.argument("dataset", type=options.EXISTING)
+@click.option(
+    "--output",
+    "-o",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The .bin file to write.",
+)
+@pair_list
+@landmarks
+@aligned
+def command(
+    dataset: Path, output: Path, pairs: Path | None, landmarks: Path | None, aligned: bool
+) -> None:
+    """Write a benchmark as an insightface .bin: 112×112 crops, in fold order.
+
+    DATASET is anything that eval-pairs takes.
+    """
+    from maskgen.benchmark.datasets import open_benchmark
+    from maskgen.benchmark.export import export_bin
+
+    benchmark = open_benchmark(dataset, pairs, landmarks, aligned)
+    with options.progress_bar("image") as progress:
+        faceless = export_bin(benchmark, output, progress)
+    click.echo(f"Wrote {len(benchmark.pairs):,} pairs to {click.format_filename(output)}.")
+    if faceless:
+        click.echo(f"Images with no face found, cut at the centre: {faceless:,}.")

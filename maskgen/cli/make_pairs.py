@@ -1,0 +1,48 @@
+"""`maskgen make-pairs`."""
+
+from pathlib import Path
+
+import click
+
+from maskgen.benchmark.settings import PAIR_COUNT
+from maskgen.cli import options
+from maskgen.errors import MaskgenError
+
+
+@click.command()
+@click.argument("images", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option(
+    "--output",
+    "-o",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The list to write.",
+)
+@click.option(
+    "--count",
+    type=int,
+    show_default=f"{PAIR_COUNT}, or as many as the photos allow",
+    help="Pairs in all: a multiple of 20.",
+)
+@options.seed
+def command(images: Path, output: Path, count: int | None, seed: int) -> None:
+    """Make a balanced 10-fold pair list, with no person in two folds.
+
+    IMAGES has one folder per person.
+    """
+    from maskgen.benchmark.make_pairs import make_pairs
+    from maskgen.benchmark.pairs import format_pairs
+    from maskgen.files import write_bytes
+
+    pairs = make_pairs(images, count, seed)
+    text = format_pairs(pairs)
+    if output.is_file() and output.read_bytes() != text:
+        raise MaskgenError(f"{output} exists and differs: delete it, or choose another name")
+    write_bytes(output, text)
+    photos = {name for pair in pairs for name in pair[:2]}
+    click.echo(
+        f"Wrote {len(pairs):,} pairs of {len(photos):,} photos to {click.format_filename(output)}: "
+        "ten folds, half of each same-person."
+    )
+    if count is None and len(pairs) < PAIR_COUNT:
+        click.echo(f"The photos are too few for the usual {PAIR_COUNT:,} distinct pairs.")
