@@ -105,10 +105,7 @@ class Masker:
     def paint(self, pixels: Image, face: Face, draw: Draw) -> Coverage:
         """Draw on an RGB array in place, and return what the fabric covers."""
         template = self.template(draw.template)
-        covered = draw_mask(pixels, face.landmarks, template, draw, self.settings, self._pattern)
-        if covered is None or not covered.opacity.any():
-            raise NoFaceError("the face's nose and mouth lie outside the picture")
-        return covered
+        return draw_mask(pixels, face.landmarks, template, draw, self.settings, self._pattern)
 
     def record(self) -> dict[str, Any]:
         """Return the settings as JSON values, with a checksum of the artwork in place of paths."""

@@ -143,7 +143,7 @@ class ApplyJob:
         return None
 
     def _earlier_rows(self, part: Part, task: Task, checksum: int) -> list[Row]:
-        """Return this folder's own rows for an input that is unchanged and still has its outputs."""
+        """Return this folder's rows for an input that is unchanged and still has its outputs."""
         if not task.earlier:
             return []
         rows = rows_at(self.sink.folder.manifest, task.earlier)

@@ -40,7 +40,7 @@ class Shard(Generic[Task]):
 def cut_shards(
     tasks: Iterable[Task], describe: Callable[[Task], tuple[str, int]]
 ) -> Iterator[Shard[Task]]:
-    """Group tasks in order. `describe` gives a text that identifies a task, and its input's size."""
+    """Group tasks in order. `describe` gives a text that identifies a task, and its size."""
     batch: list[Task] = []
     texts: list[str] = []
     weight = 0

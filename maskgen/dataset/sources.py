@@ -23,7 +23,7 @@ class Source:
     kind: str
 
     def items(self, skipped: Counter[str] | None = None) -> Iterator[Item]:
-        """List the photos, and a container's other contents. `skipped` counts what is not listed."""
+        """List the photos, and a container's other contents. `skipped` counts the rest."""
         match self.kind:
             case "file":
                 yield file_item(str(self.path), self.path.name)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.errors import MaskgenError
-from maskgen.faces.face import Box
+from maskgen.faces.face import Box, Detection
 from maskgen.images import Points
 
 WINDOW = 80
@@ -20,6 +20,7 @@ LEVEL_STEP = 6 / 5
 # In dlib's serialised detector: the limit of 1,000 pyramid levels, and the start of each filter.
 _LEVELS = b"\x02\xe8\x03"
 _FILTER = b"\x82\x1d\x0c\x81\x01"
+_ROLLS = (0, 0, 0, -27, 27)  # degrees, by filter
 
 # A detector keeps its last picture's features, so two threads in one would mix their boxes.
 _scanning = threading.Lock()
@@ -73,13 +74,13 @@ def _predictor() -> Any:
 
 def scan(
     grey: NDArray[np.uint8], levels: int, filters: int = 5, threshold: float = 0
-) -> list[tuple[Box, float]]:
-    """Return the box and score of faces from `WINDOW` pixels up, over `levels` sizes."""
+) -> list[Detection]:
+    """Return the faces from `WINDOW` pixels up, over `levels` sizes."""
     with _scanning:
-        boxes, scores, _ = _detector(levels, filters).run(grey, 0, threshold)
+        boxes, scores, which = _detector(levels, filters).run(grey, 0, threshold)
     return [
-        ((box.left(), box.top(), box.right(), box.bottom()), score)
-        for box, score in zip(boxes, scores, strict=True)
+        Detection((box.left(), box.top(), box.right(), box.bottom()), score, roll=_ROLLS[number])
+        for box, score, number in zip(boxes, scores, which, strict=True)
     ]
 
 

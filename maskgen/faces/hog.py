@@ -47,14 +47,12 @@ class Pass:
             small = cv2.warpAffine(small, to_scan, size, borderMode=cv2.BORDER_REPLICATE)
         back = cv2.invertAffineTransform(to_scan) / scale
         found = []
-        for (left, top, right, bottom), score in scan(
-            small, self.levels, self.filters, self.threshold
-        ):
+        for detection in scan(small, self.levels, self.filters, self.threshold):
+            left, top, right, bottom = detection.box
             x, y = (back @ ((left + right) / 2, (top + bottom) / 2, 1)).tolist()
             half = (right - left) / 2 / scale
-            found.append(
-                Detection((x - half, y - half, x + half, y + half), score, None, self.roll)
-            )
+            box = (x - half, y - half, x + half, y + half)
+            found.append(Detection(box, detection.score, roll=self.roll + detection.roll))
         return found
 
 
@@ -68,8 +66,8 @@ def _scaled(grey: NDArray[np.uint8], scale: float) -> NDArray[np.uint8]:
 
 def glance(shape: tuple[int, ...]) -> Pass:
     """One filter at one size: a frontal face in the usual framing of a face data set."""
-    side = min(shape)
-    return Pass(side * (0.8 if max(shape) <= 160 else 0.44), levels=1, filters=1, threshold=0.1)
+    size = min(shape) * (0.8 if max(shape) <= 160 else 0.44)
+    return Pass(max(size, max(shape) / 20), levels=1, filters=1, threshold=0.1)
 
 
 def upright(shape: tuple[int, ...]) -> Iterator[Pass]:
@@ -91,5 +89,5 @@ def retries(shape: tuple[int, ...]) -> Iterator[Pass]:
     finest = max(min(WINDOW, side * 0.3), WINDOW * math.sqrt(area / _MOST_PIXELS_RETRIED))
     size = max(side * 0.32, finest)
     yield Pass(size, levels=2 * _OCTAVE + 1, margin=0.6, threshold=_WEAK)
-    for roll in _ROLLS:
+    for roll in _ROLLS if max(shape) < 6 * side else ():  # a turned strip is mostly padding
         yield Pass(finest, levels=40, roll=roll, margin=0.3, threshold=_WEAK / 2)

@@ -17,8 +17,11 @@ from maskgen.masking.landmarks import five_points
 from maskgen.settings import FindSettings
 
 _MAIN = FindSettings()
-_SURE = 0.3  # a HOG score from which the first fit of the points is trusted
-_CONFIRMED = 0.0  # the score that a doubtful face must reach once it is upright and centred
+_SURE = 0.15  # the HOG score below which a face gets a second look
+# The score that a doubtful face must reach at its second look. Few windows hold the picture's
+# centre, so a false alarm is less likely there.
+_CONFIRMED, _CONFIRMED_AT_CENTRE = 0.0, -0.4
+_SMALLEST_PICTURE = 12
 _CHIP = 144
 _CHIP_FACE = ALIGNED_FACE.transformed(np.array([[0.9, 0, 21.0], [0, 0.9, 8.0]]))
 
@@ -55,6 +58,8 @@ def find_face(image: Image | PIL.Image.Image, settings: FindSettings = _MAIN) ->
 
 def search(image: Image, settings: FindSettings) -> Search:
     """Find the faces that `settings` asks for, and fit their 68 points."""
+    if min(image.shape[:2]) < _SMALLEST_PICTURE:
+        return Search([])
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     if settings.aligned:
         box = aligned_face(grey.shape).box
@@ -103,7 +108,9 @@ def _hog_search(grey: Grey, everyone: bool) -> list[tuple[Detection, str]]:
             return found
         found.clear()  # the full passes place these boxes better
     for number, step in enumerate(hog.upright(shape)):
-        found += [(detection, "hog") for detection in step.run(grey) if is_new(detection)]
+        for detection in filter(is_new, step.run(grey)):
+            if detection.score >= _SURE or _second_look(grey, detection):
+                found.append((detection, "hog"))
         # The first two passes cover all large faces. From then on, only smaller ones are unseen.
         unbeatable = number >= 1 and best() ** 2 >= min(step.size, 0.32 * min(shape))
         if not everyone and (centre_taken() or unbeatable):
@@ -113,9 +120,9 @@ def _hog_search(grey: Grey, everyone: bool) -> list[tuple[Detection, str]]:
             break
         for doubtful in step.run(grey)[:3]:
             if prominence(doubtful.box, shape) > best() and is_new(doubtful):
-                detection = _second_look(grey, doubtful)
-                if detection and is_new(detection):
-                    found.append((detection, "hog-rolled" if step.roll else "hog-weak"))
+                confirmed = _second_look(grey, doubtful)
+                if confirmed and is_new(confirmed):
+                    found.append((confirmed, "hog-rolled" if step.roll else "hog-weak"))
     return found
 
 
@@ -153,8 +160,12 @@ def _second_look(grey: Grey, detection: Detection) -> Detection | None:
     """Set a doubtful face upright and at the detector's best size, and ask the detector again."""
     five = five_points(_fit(grey, detection))
     matrix = similarity(five, _CHIP_FACE.five_points)
-    for box, score in scan(warp(grey, matrix, _CHIP, cv2.BORDER_REPLICATE), 2, 5, _CONFIRMED):
-        if _holds(box, _CHIP / 2, _CHIP / 2):
-            placed = replace(_CHIP_FACE, box=box).transformed(cv2.invertAffineTransform(matrix))
-            return Detection(placed.box, score, roll=_roll(five))
+    central = _holds(detection.box, grey.shape[1] / 2, grey.shape[0] / 2)
+    chip = warp(grey, matrix, _CHIP, cv2.BORDER_REPLICATE)
+    for seen in scan(chip, 2, threshold=_CONFIRMED_AT_CENTRE if central else _CONFIRMED):
+        if _holds(seen.box, _CHIP / 2, _CHIP / 2):
+            placed = replace(_CHIP_FACE, box=seen.box).transformed(
+                cv2.invertAffineTransform(matrix)
+            )
+            return Detection(placed.box, seen.score, roll=_roll(five))
     return None

@@ -44,7 +44,7 @@ class Camera:
         once = cv2.GaussianBlur(grey, (0, 0), probe)
         twice = cv2.GaussianBlur(once, (0, 0), 2 * probe)
         steep, flat = (_steepness(picture) for picture in (once, twice))
-        ratio = max(steep / max(flat, 1e-3), 1.05) ** (2 / 1.5)
+        ratio = max(steep / flat if flat > 0.01 else math.inf, 1.05) ** (2 / 1.5)
         variance = 4 * probe**2 / (ratio - 1) - probe**2
         blur = min(math.sqrt(max(variance, 0.25)) * 0.55, max(unit / 25, 0.8))
         black, white, _, _ = cv2.minMaxLoc(once)

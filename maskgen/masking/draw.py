@@ -2,28 +2,32 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from maskgen.errors import NoFaceError
 from maskgen.images import Image, Points
 from maskgen.masking import light, natural
 from maskgen.masking.camera import Camera, add_grain
 from maskgen.masking.landmarks import NOSE_TIP
-from maskgen.masking.mesh import Pose, fit_mesh, to_plane
-from maskgen.masking.straps import draw_straps, strap_paths
+from maskgen.masking.mesh import Plane, Pose, fit_mesh, to_plane
+from maskgen.masking.straps import draw_straps, lay_under, strap_paths
 from maskgen.masking.template import Template, parse_color
-from maskgen.masking.warp import Canvas, Fan
+from maskgen.masking.warp import OUTSIDE, Canvas, Fan
 from maskgen.settings import MaskSettings
 
 LFW_EYE_DISTANCE = 42 / 250
 """As a share of the photo's side. It ties the paper's working size to the size of the face."""
 
+_WARP_VARIANCE = 0.2  # the blur that interpolation has already added, in square pixels
+
 
 @dataclass(frozen=True)
 class Draw:
-    """Every value that was sampled for one mask. With the face and the settings, it fixes the pixels."""
+    """Every value sampled for one mask. With the face and the settings, it fixes the pixels."""
 
     template: str
     face_shift: float = 0
@@ -43,6 +47,57 @@ class Coverage:
     opacity: NDArray[np.uint8]
 
 
+class _Fit:
+    """One template, fitted to one face."""
+
+    def __init__(
+        self,
+        landmarks: Points,
+        template: Template,
+        draw: Draw,
+        settings: MaskSettings,
+        pattern: Image | None,
+    ) -> None:
+        self.landmarks, self.template, self.draw = landmarks, template, draw
+        self.dye = parse_color(draw.color) if draw.color else pattern
+        self.pose = Pose.of(landmarks)
+        snug = settings.look == "natural"
+        self.on_face = Fan(fit_mesh(self.pose, draw.face_shift, draw.wear, snug))
+        self.on_template = template.fan(draw.mask_shift)
+        self.enlargement = settings.work_size * LFW_EYE_DISTANCE / self.pose.unit
+        self.edge_sigma = _kernel_sigma(settings.blur) / self.enlargement
+
+    def to_photo(self, points: Plane) -> Plane:
+        return self.on_template.map(points, self.on_face)
+
+    def to_template(self, points: Plane) -> Plane:
+        return self.on_face.map(points, self.on_template)
+
+    def warp(self, canvas: Canvas, sources: Plane) -> tuple[Image, NDArray[np.uint8]]:
+        """Return the mask's colours and opacity over the canvas."""
+        # A mask pulled down to the chin is reduced far more in height than in width.
+        in_height = abs(self.on_template.rays[8] / self.on_face.rays[8])
+        reduction = math.sqrt(in_height * self.template.unit / self.pose.unit) / canvas.zoom
+        halvings = max(math.floor(math.log2(reduction) + 0.3), 0)
+        if self.dye is None:
+            picture = self.template.level(halvings)
+        else:
+            picture = self.template.dyed(halvings, self.dye)
+        # Pixel centres keep their places in a halved picture, whose frame then adds one.
+        layer = canvas.sample(picture, (sources + (0.5 + 0.5j)) / 2**halvings + (0.5 + 0.5j))
+        return cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB), cv2.extractChannel(layer, 3)
+
+
+class _Layer(NamedTuple):
+    canvas: Canvas
+    colors: Image
+    opacity: NDArray[np.uint8]
+    showing: NDArray[np.uint8]
+    """How much of the photo is left."""
+    fabric: NDArray[np.uint8]
+    """The opacity without straps."""
+
+
 def draw_mask(
     image: Image,
     landmarks: Points,
@@ -50,75 +105,65 @@ def draw_mask(
     draw: Draw,
     settings: MaskSettings,
     pattern: Image | None = None,
-) -> Coverage | None:
-    """Draw on `image` in place. Return what the mask covers, or None if it misses the photo."""
-    is_natural = settings.look == "natural"
-    pose = Pose.of(landmarks)
-    on_face = Fan(fit_mesh(pose, draw.face_shift, draw.wear, snug=is_natural))
-    on_template = template.fan(draw.mask_shift)
-    enlargement = settings.work_size * LFW_EYE_DISTANCE / pose.unit
-    sigma = _kernel_sigma(settings.blur) / enlargement
-
-    extent = on_template.map(template.outline, on_face)
-    margin = 3 * sigma + 2 + pose.unit / 40
-    straps = template.straps if is_natural else None
-    if straps:
-        anchors = on_template.map(to_plane(straps.anchors), on_face)
-        paths = strap_paths(pose, anchors, straps.kind)
-        extent = np.concatenate([extent, paths.ravel()])
-    if is_natural:  # room for the shadow on the neck
-        extent = np.concatenate([extent, extent + 0.13j * pose.axis])
-    canvas = Canvas.around(extent, margin, image.shape, min(max(round(enlargement), 1), 8))
-    if canvas is None:
-        return None
-
-    sources = on_face.map(canvas.nodes(), on_template)
-    if is_natural:
-        tip = to_plane(landmarks)[NOSE_TIP : NOSE_TIP + 1]
-        nose = complex(on_face.map(tip, on_template)[0]) if draw.wear == "correct" else None
-        surface = natural.Surface.bulged(sources, on_template, nose)
-        sources = surface.sources
-    halvings = max(round(math.log2(template.unit / (pose.unit * canvas.zoom))), 0)
-    dye = parse_color(draw.color) if draw.color else pattern
-    picture = template.level(halvings) if dye is None else template.dyed(halvings, dye)
-    layer = canvas.sample(picture, (sources + (0.5 + 0.5j)) / 2**halvings + (0.5 + 0.5j))
-    layer = canvas.reduce(layer)
-    colors, opacity = cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB), cv2.extractChannel(layer, 3)
-
+) -> Coverage:
+    """Draw on `image` in place, and return what the fabric covers."""
+    fit = _Fit(landmarks, template, draw, settings, pattern)
     skin = light.sample_skin(image, landmarks)
-    skin_lightness = light.lightness(skin)
-    if is_natural:
-        camera = Camera.of(image, landmarks, pose.unit)
-        # Below the paper's look, the edge is as sharp as the photo's own edges.
-        fabric = opacity = _blur(
-            opacity, math.hypot(camera.blur, min(sigma, 0.2 * settings.blur) / 2)
-        )
-        colors = _blur(colors, camera.blur)
-        if straps:
-            width = straps.width * pose.unit / template.unit
-            cords = _blur(draw_straps(canvas, paths, width), camera.blur)
-            colors.reshape(-1, 3)[np.flatnonzero(cords > opacity)] = straps.color
-            opacity = cv2.max(opacity, cords)
-        face_lightness = natural.face_lightness(skin_lightness, camera)
-    else:
-        fabric = opacity = _blur(opacity, sigma)
-        face_lightness = float(skin_lightness.mean())
-    colors = cv2.LUT(colors, light.tone_curve(face_lightness, settings.alpha))
+    layer = (_natural if settings.look == "natural" else _paper)(image, fit, skin, settings)
+    box, part = layer.canvas.overlap(image.shape)
+    if not layer.fabric[part].any():
+        raise NoFaceError(OUTSIDE)
+    colors = light.to_grey(layer.colors) if light.is_grey(skin) else layer.colors
+    mask, photo = _weigh(colors[part], layer.opacity[part]), _weigh(image[box], layer.showing[part])
+    image[box] = cv2.add(mask, photo)
+    return Coverage(box, layer.fabric[part])
 
-    showing = 255 - opacity
-    if is_natural:
-        side = natural.side_light(skin_lightness)
-        colors = cv2.transform(colors, natural.color_cast(skin, camera))
-        colors = natural.shade(colors, surface, side, canvas)
-        colors = add_grain(colors, camera.grain, draw.grain_seed)
-        unshaded = natural.contact_shadow(opacity, surface, side, pose.axis, canvas)
-        showing = cv2.multiply(showing, unshaded, scale=1 / 255)
-    if light.is_grey(skin):
-        colors = light.to_grey(colors)
 
-    box, part = canvas.overlap(image.shape)
-    image[box] = cv2.add(_weigh(colors[part], opacity[part]), _weigh(image[box], showing[part]))
-    return Coverage(box, fabric[part])
+def _paper(image: Image, fit: _Fit, skin: NDArray[np.uint8], settings: MaskSettings) -> _Layer:
+    extent = fit.to_photo(fit.template.outline)
+    margin = 3 * fit.edge_sigma + 2 + fit.pose.unit / 40
+    canvas = Canvas.around(extent, margin, image.shape, fit.enlargement)
+    colors, opacity = fit.warp(canvas, fit.to_template(canvas.nodes()))
+    curve = light.tone_curve(float(light.lightness(skin).mean()), settings.alpha)
+    opacity = _blur(opacity, fit.edge_sigma)
+    return _Layer(canvas, cv2.LUT(colors, curve), opacity, 255 - opacity, opacity)
+
+
+def _natural(image: Image, fit: _Fit, skin: NDArray[np.uint8], settings: MaskSettings) -> _Layer:
+    pose, template, straps = fit.pose, fit.template, fit.template.straps
+    camera = Camera.of(image, fit.landmarks, pose.unit)
+    # The boundary blur hides a seam. On a large, sharp face it would itself give the mask away.
+    edge_sigma = math.hypot(camera.blur, min(fit.edge_sigma, 0.2 * settings.blur) / 2)
+
+    outline = fit.to_photo(template.outline)
+    extent = [outline, outline + 0.13j * pose.axis]  # with room for the shadow on the neck
+    if straps:
+        paths = strap_paths(pose, fit.to_photo(to_plane(straps.anchors)), straps.kind)
+        extent.append(paths.ravel())
+    margin = 2 * edge_sigma + 2 + pose.unit / 30
+    # The camera's blur smooths the edge too, so half the enlargement is enough.
+    canvas = Canvas.around(np.concatenate(extent), margin, image.shape, fit.enlargement / 2)
+
+    nose = None
+    if fit.draw.wear == "correct":
+        nose = complex(fit.to_template(to_plane(fit.landmarks[NOSE_TIP, None]))[0])
+    surface = natural.Surface.bulged(fit.to_template(canvas.nodes()), fit.on_template, nose)
+    colors, opacity = fit.warp(canvas, surface.sources)
+    colors = _blur(colors, math.sqrt(max(camera.blur**2 - _WARP_VARIANCE, 0)))
+    fabric = opacity = _blur(opacity, edge_sigma)
+    if straps:
+        cords = draw_straps(canvas, paths, straps.width * pose.unit / template.unit)
+        opacity = lay_under(colors, fabric, _blur(cords, camera.blur), straps.color)
+
+    lightness = light.lightness(skin)
+    curve = light.tone_curve(natural.face_lightness(lightness, camera), settings.alpha)
+    colors = cv2.transform(cv2.LUT(colors, curve), natural.color_cast(skin, camera))
+    side = natural.side_light(lightness)
+    colors = natural.shade(colors, surface, side, canvas)
+    colors = add_grain(colors, camera.grain, fit.draw.grain_seed)
+    unshaded = natural.contact_shadow(opacity, surface, side, pose.axis, canvas)
+    showing = cv2.multiply(255 - opacity, unshaded, scale=1 / 255)
+    return _Layer(canvas, colors, opacity, showing, fabric)
 
 
 def _kernel_sigma(size: int) -> float:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from maskgen.errors import MaskgenError
+from maskgen.errors import NoFaceError
 from maskgen.images import Points
 from maskgen.masking import landmarks as lm
 
@@ -21,12 +21,12 @@ _LEAST_ANGLE = np.radians(1.0) * np.arange(9)  # from the chin outward: no patch
 _WIDEST = np.radians(115)
 _CLEARANCE = 0.13  # eye distances between the mask's edge and what it must cover or leave clear
 
-# For each way of wearing: the first jaw landmark under the mask, and the landmarks on each side
-# that stay clear of it.
+# For each way of wearing: the first jaw landmark under the mask, the landmarks on each side that
+# stay clear of it, and by how much.
 _WEARS = {
-    "correct": (1.0, [[36, 41, 40], [45, 46, 47]]),
-    "below-nose": (2.2, [[31], [35]]),
-    "chin": (3.9, [[48, 59], [54, 55]]),
+    "correct": (1.0, [[36, 41, 40], [45, 46, 47]], _CLEARANCE),
+    "below-nose": (1.4, [[31], [35]], 0),
+    "chin": (3.9, [[48, 59], [54, 55]], _CLEARANCE),
 }
 
 
@@ -53,7 +53,7 @@ class Pose:
         # A turned head keeps its height, while its eyes draw together.
         unit = max(abs(eyes), 0.5 * abs(points[lm.CHIN] - points[lm.BRIDGE_TOP]))
         if abs(eyes) < 0.5:
-            raise MaskgenError("the face's eyes coincide: its landmarks cannot carry a mask")
+            raise NoFaceError("the face's eyes coincide: its landmarks cannot carry a mask")
         axis = complex(eyes / abs(eyes) * unit)
         origin = complex(points[lm.BRIDGE])
         upright = (points - origin) / axis
@@ -78,7 +78,7 @@ def fit_mesh(pose: Pose, shift: float = 0, wear: str = "correct", snug: bool = F
     `snug` ends the mask short of the ear on the near side of a turned head.
     """
     points = pose.points
-    first, clear = _WEARS[wear]
+    first, clear, clearance = _WEARS[wear]
     top = _top(points, shift, wear)
     jaw = points[:17] - top
     if snug:
@@ -91,7 +91,7 @@ def fit_mesh(pose: Pose, shift: float = 0, wear: str = "correct", snug: bool = F
     # Angles from straight down. They must grow from the chin outward on both sides.
     angles = np.arctan2(jaw.real, jaw.imag)
     chin = min(max(angles[8], -1), 1)
-    keep_clear = points[clear] + (_CLEARANCE * 1j - top)
+    keep_clear = points[clear] + (clearance * 1j - top)
     limits = np.minimum(np.abs(np.arctan2(keep_clear.real, keep_clear.imag)).min(axis=1), _WIDEST)
     sides = []
     for sign, limit in zip((-1, 1), limits.tolist(), strict=True):
@@ -116,8 +116,8 @@ def _top(points: Plane, shift: float, wear: str) -> complex:
 
 
 def _drawn_in(jaw: Plane, yaw: float) -> Plane:
-    """Pull the upper jaw points toward the nose: a mask is too narrow to reach the ears."""
-    near = np.where((_JAW - 8) * yaw < 0, 0.03 + 0.24 * abs(yaw), 0.03 * (1 - abs(yaw)))
+    """End the mask short of the near ear, and wrap it round the far cheek."""
+    near = np.where((_JAW - 8) * yaw < 0, 0.02 + 0.22 * abs(yaw), 0.02 - 0.2 * abs(yaw))
     upper = np.clip((np.abs(_JAW - 8) - 3) / 3, 0, 1)
     return jaw - (jaw.real - jaw.real[8] / 2) * near * upper
 

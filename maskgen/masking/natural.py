@@ -3,6 +3,7 @@
 All three are smooth, so they are worked out on the canvas's coarse nodes.
 """
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -18,6 +19,7 @@ from maskgen.masking.warp import Canvas, Fan
 Field = NDArray[np.float32]
 
 _USUAL_SKIN = np.log([1.27, 0.97, 0.81])  # red, green and blue of skin in white light
+_NECK = 0.75  # its width, as a share of the jaw's
 _USUAL_WHITE = 190  # the brightest level around well-lit eyes
 
 
@@ -47,8 +49,8 @@ class Surface:
         across = local.real / width
         if nose is not None:
             tip = (nose - template.top) * (1j / chin)
-            offset = min(max(tip.real / half, -0.6), 0.6)
-            height = min(max(tip.imag, 0.15), 0.5)
+            offset = 0.42 * math.tanh(tip.real / half / 0.42)
+            height = min(max(tip.imag, 0.3), 0.5)
             ridge = np.clip(np.minimum(down / height, (1 - down) * (1.5 / (1 - height))), 0, 1)
             middle = offset * ridge * (2 - ridge)
             inside = np.clip(across, -1, 1)
@@ -79,7 +81,7 @@ def color_cast(skin: NDArray[np.uint8], camera: Camera) -> NDArray[np.float64]:
     cast = np.exp(np.clip(0.4 * (tone - tone.mean()), -0.16, 0.16))
     cast /= (cast.max() + 1) / 2
     haze = min(0.3 * camera.black, 30)
-    matrix = np.full((3, 4), haze)
+    matrix = np.full((3, 4), haze, float)
     # A camera renders dyes a little duller than a studio picture has them.
     matrix[:, :3] = (cast * (1 - haze / 255))[:, None] * (0.88 * np.eye(3) + 0.04)
     return matrix
@@ -96,7 +98,7 @@ def shade(colors: Image, surface: Surface, side: float, canvas: Canvas) -> Image
     across = np.clip(surface.across, -1.1, 1.1)
     facing = across / np.sqrt(across * across + 0.12)
     low = np.clip(surface.down, 0.35, 1.1) - 0.35
-    gain = (1.03 - 0.45 * abs(side) + side * facing) * (1 - 0.1 * across * across - 0.3 * low * low)
+    gain = (1.1 - 0.45 * abs(side) + side * facing) * (1 - 0.1 * across * across - 0.3 * low * low)
     levels = cv2.resize(cv2.convertScaleAbs(gain, alpha=128), canvas.size)
     return cv2.multiply(colors, cv2.cvtColor(levels, cv2.COLOR_GRAY2RGB), scale=1 / 128)
 
@@ -112,5 +114,6 @@ def contact_shadow(
     cast = cv2.warpAffine(opacity, matrix, (columns, rows)).astype(np.float32)
     cast = cv2.GaussianBlur(cast, (0, 0), 0.06 * abs(axis) * scale)
     # Only cheeks and neck lie behind the mask. A shadow beside the jaw would hang in the air.
-    on_skin = np.clip((1.05 - np.abs(surface.across)) * 4, 0, 1)
-    return cv2.resize(cv2.convertScaleAbs(cast * on_skin, alpha=-0.5, beta=255), canvas.size)
+    jaw = _half_width(surface.down)
+    on_skin = np.clip((np.maximum(jaw, _NECK) - np.abs(surface.across) * jaw) * 4, 0, 1)
+    return cv2.resize(cv2.convertScaleAbs(cast * on_skin, alpha=-0.6, beta=255), canvas.size)

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from maskgen.images import Image
 from maskgen.masking.mesh import Plane, Pose
 from maskgen.masking.warp import Canvas
 
@@ -12,21 +13,24 @@ _SUBPIXEL = 4  # bits
 _FAR_SIDE = 0.3  # the yaw from which the cheek hides the far straps
 
 # Where the upper and the lower strap leave the face, in jaw landmarks from the top of the ear.
-_ENDS = {"ear": (0.1, 2.1), "head": (-0.25, 3.5)}
+_ENDS = {"ear": (0.2, 2.1), "head": (-0.1, 3.5)}
 
 
 def strap_paths(pose: Pose, anchors: Plane, kind: str) -> Plane:
     """Return (N, 9) photo points along each strap in view, from the mask to the ear or neck."""
     starts = ((anchors - pose.origin) / pose.axis).tolist()
     paths = []
-    for sign, pair, jaw in ((-1, starts[:2], pose.points[:8]), (1, starts[2:], pose.points[:8:-1])):
+    for sign, pair, jaw in (
+        (-1, starts[:2], pose.points[:8]),
+        (1, starts[2:], pose.points[16:8:-1]),
+    ):
         toward = -sign * pose.yaw  # how far this side has turned to the camera
         if toward < -_FAR_SIDE:
             continue
         for start, place, sag in zip(pair, _ENDS[kind], (0.03, 0.1), strict=True):
             index = max(int(place), 0)
             end = complex(jaw[index] + (jaw[index + 1] - jaw[index]) * (place - index))
-            end += sign * (0.01 + 0.1 * max(toward, 0))
+            end += sign * (0.03 + 0.1 * max(toward, 0))
             # A strap wraps the head, so it bows outward and downward from the straight line.
             bow = abs(end - start) * (sag * 2.0) * (sign * 0.8 + 0.6j)
             paths.append(start + (end - start) * _ALONG + bow * _ALONG * (1 - _ALONG) * 2)
@@ -46,3 +50,17 @@ def draw_straps(canvas: Canvas, paths: Plane, width: float) -> NDArray[np.uint8]
     for polygon in np.rint(corners[..., None].view(float)).astype(np.int32):
         cv2.fillPoly(plane, [polygon], opacity, cv2.LINE_AA, _SUBPIXEL)
     return plane
+
+
+def lay_under(
+    colors: Image, opacity: NDArray[np.uint8], cords: NDArray[np.uint8], color: tuple[int, ...]
+) -> NDArray[np.uint8]:
+    """Mix the straps' colour into `colors` where they show. Return the opacity of both together."""
+    showing = cv2.multiply(cords, 255 - opacity, scale=1 / 255)
+    together = opacity + showing
+    where = np.flatnonzero(showing > 0)
+    share = showing.take(where) / together.take(where)
+    pixels = colors.reshape(-1, 3)
+    fabric = pixels.take(where, axis=0)
+    pixels[where] = fabric + (np.array(color) - fabric) * share[:, None]
+    return together

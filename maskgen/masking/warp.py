@@ -7,10 +7,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from maskgen.errors import NoFaceError
 from maskgen.masking.mesh import Plane
 
-_NODE_SPACING = 4  # working pixels
-_MOST_NODES = 160
+OUTSIDE = "the face's nose and mouth lie outside the picture"
+
+_NODE_SPACING = 2.5  # pixels of the photo
+_FEWEST_NODES, _MOST_NODES = 40, 160
 
 
 class Fan:
@@ -55,17 +58,15 @@ class Canvas:
     """Working pixels to a pixel of the photo."""
 
     @classmethod
-    def around(
-        cls, points: Plane, margin: float, shape: tuple[int, ...], zoom: int
-    ) -> "Canvas | None":
-        """Return the box around `points`, or None if it misses the photo."""
+    def around(cls, points: Plane, margin: float, shape: tuple[int, ...], zoom: float) -> "Canvas":
+        """Return the box around `points`, at the nearest whole zoom."""
         x, y = points.real.tolist(), points.imag.tolist()
         left, top = (math.floor(max(min(values), 0) - margin) for values in (x, y))
         right = math.ceil(min(max(x), shape[1]) + margin)
         bottom = math.ceil(min(max(y), shape[0]) + margin)
         if min(right, shape[1]) <= max(left, 0) or min(bottom, shape[0]) <= max(top, 0):
-            return None
-        return cls(left, top, right - left, bottom - top, zoom)
+            raise NoFaceError(OUTSIDE)
+        return cls(left, top, right - left, bottom - top, min(max(round(zoom), 1), 8))
 
     @property
     def size(self) -> tuple[int, int]:
@@ -77,7 +78,8 @@ class Canvas:
         A map that is affine within each patch loses nothing by being interpolated from these,
         except that its creases are rounded over one cell.
         """
-        spacing = max(_NODE_SPACING / self.zoom, max(self.size) / _MOST_NODES)
+        longest = max(self.size)
+        spacing = min(max(_NODE_SPACING, longest / _MOST_NODES), longest / _FEWEST_NODES)
         axes = []
         for start, length in ((self.left, self.width), (self.top, self.height)):
             count = math.ceil(length / spacing)
@@ -86,16 +88,13 @@ class Canvas:
         return axes[0] + (axes[1] * np.complex64(1j))[:, None]
 
     def sample(self, picture: NDArray[np.uint8], sources: Plane) -> NDArray[np.uint8]:
-        """Warp a picture to the working size, given the point of it that each node shows."""
+        """Warp a picture at the working size and reduce it, given what each node shows."""
         coarse = sources.astype(np.complex64, copy=False)[..., None].view(np.float32)
         dense = cv2.resize(coarse, (self.width * self.zoom, self.height * self.zoom))
-        return cv2.remap(picture, dense, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-
-    def reduce(self, layer: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        """Bring a layer from the working size to the photo's."""
-        if self.zoom == 1:
-            return layer
-        return cv2.resize(layer, self.size, interpolation=cv2.INTER_AREA)
+        layer = cv2.remap(picture, dense, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        if self.zoom > 1:
+            layer = cv2.resize(layer, self.size, interpolation=cv2.INTER_AREA)
+        return layer
 
     def overlap(self, shape: tuple[int, ...]) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
         """Return the part that lies in the photo, as an index of the photo and of the canvas."""

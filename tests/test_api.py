@@ -1,0 +1,63 @@
+import pickle
+
+import numpy as np
+import PIL.Image
+import pytest
+
+import maskgen
+from maskgen import Masker, MaskgenError, MaskSettings, NoFaceError, mask_image
+
+
+def test_every_public_name_is_there():
+    assert all(callable(getattr(maskgen, name)) for name in maskgen.__all__)
+
+
+def test_an_array_is_masked_in_a_copy_and_repeatably(portrait, face):
+    masked = mask_image(portrait)
+    assert (masked != portrait).any()
+    assert (masked == mask_image(portrait, face=face)).all()
+    assert (masked != mask_image(portrait, face=face, seed=1)).any()
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "RGBA", "LA"])
+@pytest.mark.parametrize("convert", [lambda picture: picture, np.array])
+def test_the_result_has_the_form_of_the_input(portrait, face, mode, convert):
+    picture = PIL.Image.fromarray(portrait).convert(mode)
+    if "A" in mode:
+        picture.putalpha(77)
+    image = convert(picture)
+    if isinstance(image, np.ndarray) and mode == "LA":
+        with pytest.raises(MaskgenError, match="uint8 array of shape"):
+            mask_image(image)
+        return
+    masked = mask_image(image, face=face)
+    assert isinstance(masked, np.ndarray) == isinstance(image, np.ndarray)
+    assert np.shape(masked) == np.shape(image)
+    assert (np.array(masked) != np.array(image)).any()
+    assert "A" not in mode or (np.array(masked)[..., -1] == 77).all()
+
+
+@pytest.mark.parametrize("image", [np.zeros((9, 9, 3)), np.zeros((3, 9, 9), np.uint8), "a.jpg"])
+def test_what_is_not_an_image_is_refused(image):
+    with pytest.raises(MaskgenError, match="an image is"):
+        mask_image(image)
+
+
+def test_no_face_is_an_error_and_not_an_unmasked_picture(portrait, face):
+    with pytest.raises(NoFaceError):
+        mask_image(portrait[300:, 300:])
+    with pytest.raises(NoFaceError):
+        mask_image(portrait[:60, :60], face=face)
+
+
+def test_a_masker_pickles_without_its_pictures(portrait, face):
+    masker = Masker()
+    masked = masker.draw(portrait, face, masker.choose(1))
+    assert len(stored := pickle.dumps(masker)) < 20_000
+    assert (pickle.loads(stored).draw(portrait, face, masker.choose(1)) == masked).all()
+
+
+def test_jitter_is_bounded_and_can_be_turned_off():
+    draws = [Masker(MaskSettings(face_jitter=0.2, mask_jitter=0)).choose(s) for s in range(40)]
+    assert 0.15 < max(abs(draw.face_shift) for draw in draws) <= 0.2
+    assert {draw.mask_shift for draw in draws} == {0}
