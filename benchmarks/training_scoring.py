@@ -1,0 +1,67 @@
+"""Compare maskgen's CPU scoring with the same network in eager fp32.
+
+    python benchmarks/training_scoring.py [--model FILE --dataset FOLDER [--pairs FILE]]
+
+Speed does not depend on the weights, so without --model an untrained CBAM-ResNet50 is timed.
+Accuracy is compared only for a trained model, on a data set that `eval-pairs` reads.
+"""
+
+import argparse
+import statistics
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from maskgen import evaluate_pairs
+from maskgen.recognition import Architecture, checkpoint
+from maskgen.recognition.inference import Scorer
+from maskgen.recognition.network import Network
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", type=Path)
+    parser.add_argument("--dataset", type=Path)
+    parser.add_argument("--pairs", type=Path)
+    parser.add_argument("--faces", type=int, default=128)
+    parser.add_argument("--rounds", type=int, default=7)
+    args = parser.parse_args()
+    if args.dataset and not args.model:
+        parser.error("--dataset needs --model: random weights are never scored")
+    network = checkpoint.load(args.model)[0] if args.model else Network(Architecture()).eval()
+
+    @torch.inference_mode()
+    def eager(faces: np.ndarray) -> np.ndarray:
+        batch = torch.tensor(faces).permute(0, 3, 1, 2).contiguous()
+        return torch.cat([network(part) for part in batch.split(32)]).numpy()
+
+    cpu = torch.device("cpu")
+    fast = Scorer(network, cpu)
+    ways = {
+        "eager fp32": eager,
+        "maskgen, held to fp32": Scorer(network, cpu, half=False),
+        f"maskgen ({fast.precision})": fast,
+    }
+    faces = np.random.default_rng(0).integers(256, size=(args.faces, 112, 112, 3), dtype=np.uint8)
+    seconds: dict[str, list[float]] = {name: [] for name in ways}
+    for _ in range(args.rounds + 1):  # in turn, so that all meet the same load; the first warms up
+        for name, embed in ways.items():
+            start = time.perf_counter()
+            embed(faces)
+            seconds[name].append(time.perf_counter() - start)
+    print(
+        f"{network.architecture.name}, crop {network.architecture.crop}, {torch.get_num_threads()} threads"
+    )
+    medians = {name: statistics.median(times[1:]) for name, times in seconds.items()}
+    for name, median in medians.items():
+        ratio = medians["eager fp32"] / median
+        print(f"{name:24} {1000 * median / args.faces:6.2f} ms a face  {ratio:.2f}×")
+    for name, embed in ways.items() if args.dataset else ():
+        result = evaluate_pairs(args.dataset, embed, args.pairs)
+        print(f"{name:24} {result.accuracy:6.2f}% on {len(result.pairs):,} pairs")
+
+
+if __name__ == "__main__":
+    main()

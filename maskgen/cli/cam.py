@@ -1,0 +1,65 @@
+"""maskgen cam"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from maskgen.cli import options
+from maskgen.cli import training_options as shared
+from maskgen.errors import NoFaceError, SettingsError
+from maskgen.settings import MaskSettings
+
+MOST_TILES = 1000
+
+
+@click.command("cam")
+@click.argument("images", nargs=-1, required=True, type=options.EXISTING_FILE)
+@click.option("--out", "-o", type=click.Path(dir_okay=False, path_type=Path), default="cam.png")
+@click.option(
+    "--model",
+    "models",
+    type=options.EXISTING,
+    multiple=True,
+    required=True,
+    help="A checkpoint from maskgen train, or its run folder. Repeat it to compare models.",
+)
+@click.option("--stage", type=click.IntRange(1, 4), default=4, help="Earlier stages are finer.")
+@click.option("--mask", is_flag=True, help="Draw a mask on each face first.")
+@options.templates
+@options.seed
+@shared.framing_options
+def command(images: tuple[Path, ...], out: Path, models: tuple[Path, ...], **values: Any) -> None:
+    """Draw class activation maps: a row for each face, and a column for each model."""
+    framing, settings = shared.framing(values), options.build(MaskSettings, values)
+    if len(images) * (len(models) + 1) > MOST_TILES:
+        raise SettingsError(f"a sheet holds {MOST_TILES:,} pictures at most: give fewer images")
+    if out.exists() and any(map(out.samefile, images)):
+        raise SettingsError(f"{out} is one of the images: choose another name for the sheet")
+
+    from maskgen.recognition.checkpoint import load, short_name
+
+    # isort: split
+    from maskgen.images import read_image, write_image
+    from maskgen.masker import Masker, rng_for
+    from maskgen.recognition.cam import overlay
+    from maskgen.recognition.framing import fit, frame, has_dlib
+    from maskgen.sheets import contact_sheet
+
+    paths = [path / "model.safetensors" if path.is_dir() else path for path in models]
+    networks, masker = [load(path)[0] for path in paths], Masker(settings)
+    tiles, labels = [], []
+    for image in images:
+        try:
+            crop, face = frame(read_image(image), framing)
+        except NoFaceError as error:
+            raise NoFaceError(
+                f"{image}: {error}. A tight crop needs --aligned or --whole"
+            ) from error
+        if values["mask"]:
+            draw = masker.choose(rng_for(values["seed"], image.name))
+            crop = masker.draw(crop, face or fit(crop, has_dlib()), draw)
+        tiles += [crop, *(overlay(network, crop, values["stage"]) for network in networks)]
+        labels += [click.format_filename(image.stem), *map(short_name, paths)]
+    write_image(out, contact_sheet(tiles, labels, len(paths) + 1, width=224))
+    click.echo(f"Sheet: {click.format_filename(out)}")

@@ -1,0 +1,193 @@
+"""Options, progress bars and summaries that `train` and `study` share."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from maskgen.cli import options
+from maskgen.errors import SettingsError, require
+from maskgen.recognition.device import DEVICES
+from maskgen.recognition.progress import Progress
+from maskgen.recognition.settings import (
+    OPTIMIZERS,
+    SCHEDULES,
+    Architecture,
+    DataSettings,
+    TrainSettings,
+)
+from maskgen.settings import DETECTORS, MaskSettings
+
+if TYPE_CHECKING:
+    from maskgen.recognition.crops import Crops
+
+_NOTES = {
+    "no_face": "left out, with no face",
+    "excluded": "left out by --exclude",
+    "no_person": "aligned, but of no known person: only a teacher can use them",
+    "not_stored": "had no face in the manifest",
+    "mean_face": "get their masks on the mean face, because dlib is not installed",
+    "unreadable": "unreadable",
+}
+
+
+def numbers(kind: type) -> Any:
+    """Return a click callback that reads numbers with commas between them."""
+
+    def parse(context: click.Context, _: Any, text: str) -> tuple[Any, ...]:
+        try:
+            return tuple(kind(word) for word in text.split(","))
+        except ValueError:
+            raise click.BadParameter("give numbers with commas between them") from None
+
+    return parse
+
+
+_FRAMING = (
+    click.option("--detector", type=click.Choice(DETECTORS), default=DataSettings.framing),
+    click.option("--aligned", is_flag=True, help="The images are ArcFace-aligned crops."),
+    click.option("--whole", is_flag=True, help="Resize each image as it is, with no search."),
+)
+_SHARED = (
+    click.argument("images", type=options.EXISTING),
+    click.option("--out", "-o", type=click.Path(path_type=Path), required=True, help="Folder."),
+    *_FRAMING,
+    click.option("--landmarks", type=options.EXISTING, metavar="MANIFEST", help="Use its faces."),
+    click.option("--person", metavar="REGEX", help="Find the person in each file's name."),
+    click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave these files out."),
+    click.option("--holdout", default=TrainSettings.holdout, help="Share of photos to test on."),
+    click.option("--init", metavar="imagenet|FILE", show_default="random", help="First weights."),
+    click.option("--width", default=Architecture.width, help="Channels of the first stage."),
+    click.option(
+        "--depths",
+        default=",".join(map(str, Architecture.depths)),
+        callback=numbers(int),
+        help="Blocks in each stage.",
+    ),
+    click.option("--embedding", default=Architecture.embedding, help="A teacher sets its own."),
+    click.option("--epochs", default=TrainSettings.epochs),
+    click.option("--minutes", type=float, help="Speed up the schedule to end within this time."),
+    click.option("--batch", default=TrainSettings.batch, help="Faces in a step, over all GPUs."),
+    click.option("--optimizer", type=click.Choice(OPTIMIZERS), default=TrainSettings.optimizer),
+    click.option("--rate", default=TrainSettings.rate, help="Learning rate."),
+    click.option("--momentum", default=TrainSettings.momentum),
+    click.option("--weight-decay", default=TrainSettings.weight_decay),
+    click.option(
+        "--schedule",
+        type=click.Choice(SCHEDULES),
+        default=TrainSettings.schedule,
+        help="step: a tenth after each quarter of the run. cosine: warm up, then decay.",
+    ),
+    click.option(
+        "--mirror/--no-mirror", default=TrainSettings.mirror, help="Mirror half the faces."
+    ),
+    click.option(
+        "--mixed-precision/--fp32",
+        default=TrainSettings.mixed_precision,
+        help="Use 16 bits where the device has them.",
+    ),
+    options.mask_options(),
+    options.seed,
+    click.option(
+        "--cache",
+        type=click.Path(file_okay=False, path_type=Path),
+        show_default="OUT/.maskgen",
+        help="Keep the aligned crops here, for other runs too.",
+    ),
+    click.option("--device", type=click.Choice(DEVICES), default="auto"),
+    options.jobs,
+)
+
+
+def _apply(decorators: tuple[Any, ...], command: options.Command) -> options.Command:
+    for decorator in reversed(decorators):
+        command = decorator(command)
+    return command
+
+
+def framing_options(command: options.Command) -> options.Command:
+    """Add the options that say where the face is."""
+    return _apply(_FRAMING, command)
+
+
+def shared_options(command: options.Command) -> options.Command:
+    """Add the options for the data, the network's size, the optimiser and the masks."""
+    return _apply(_SHARED, command)
+
+
+def framing(values: dict[str, Any]) -> str:
+    """Return the framing that `framing_options` chose."""
+    if values["aligned"] and values["whole"]:
+        raise SettingsError("give --aligned or --whole, not both")
+    return "aligned" if values["aligned"] else "whole" if values["whole"] else values["detector"]
+
+
+def read_settings(values: dict[str, Any]) -> tuple[TrainSettings, DataSettings]:
+    """Build the settings, and only then check for torch, which is slow to load."""
+    parts = {"architecture": options.build(Architecture, values)}
+    settings = options.build(
+        TrainSettings, values, **parts, mask=options.build(MaskSettings, values)
+    )
+    data = options.build(DataSettings, values, framing=framing(values))
+    for module in "torch", "safetensors", "matplotlib":
+        require(module, extra="torch")
+    return settings, data
+
+
+def is_first_process() -> bool:
+    """Tell whether this process is the one that prints, under torchrun."""
+    return os.environ.get("RANK", "0") == "0" or os.environ.get("WORLD_SIZE", "1") == "1"
+
+
+@contextmanager
+def stage_bars() -> Iterator[Progress]:
+    """Give a callback that draws one bar for each stage, with the time that remains."""
+    from tqdm import tqdm
+
+    bars: dict[str, Any] = {}
+
+    def close() -> None:
+        while bars:
+            bars.popitem()[1].close()
+
+    def progress(stage: str, done: float, total: float | None, note: str) -> None:
+        if stage not in bars:
+            close()
+            bars[stage] = tqdm(
+                desc=stage,
+                total=total,
+                initial=done,
+                smoothing=0,
+                miniters=0,
+                mininterval=0.2 if sys.stderr.isatty() else 30,
+                bar_format="{l_bar}{bar}| {elapsed}, {remaining} left{postfix}",
+            )
+        bars[stage].set_postfix_str(note, refresh=False)
+        bars[stage].n = done  # set, since a sum of fractions can pass the total
+        bars[stage].update(0)
+
+    try:
+        yield progress
+    except KeyboardInterrupt:
+        raise click.ClickException("interrupted: run the same command again to resume") from None
+    finally:
+        close()
+
+
+def account(crops: "Crops", out: Path) -> None:
+    """Say what became of every input, and exit with status 1 if one was unreadable."""
+    counts = crops.counts
+    total = sum(counts[status] for status in ("aligned", "no_face", "excluded", "unreadable"))
+    click.echo(f"Aligned {counts['aligned']:,} of {total:,} images; people: {len(crops.people):,}")
+    for name, note in _NOTES.items():
+        if counts[name]:
+            click.echo(f"  {counts[name]:,} {note}")
+    for problem in crops.problems:
+        click.echo("    " + "".join(c if c.isprintable() else "?" for c in problem))
+    click.echo(f"Manifest: {click.format_filename(out / 'manifest.jsonl')}")
+    if counts["unreadable"]:
+        raise SystemExit(1)

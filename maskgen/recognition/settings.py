@@ -1,0 +1,160 @@
+"""The settings of training and of the study. Imports nothing heavy."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from maskgen.errors import SettingsError
+from maskgen.settings import DETECTORS, MaskSettings, check_choice, check_range
+
+SIZE = 112
+ATTENTIONS = ("none", "bam", "se", "cbam")
+HEADS = ("softmax", "cosface", "arcface")
+FRAMINGS = (*DETECTORS, "aligned", "whole")
+OPTIMIZERS = ("sgd", "adamw")
+SCHEDULES = ("step", "cosine")
+PARTS = ("attention", "cropping", "comparison", "plain")
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The shape of the network. The defaults give a CBAM-ResNet50."""
+
+    attention: str = "cbam"
+    crop: float | None = 0.7
+    """Rows more than this many eye distances below the eyes are cut off. None keeps them all."""
+    trim: tuple[int, ...] = (0, 0)
+    """Pixels of the 112×112 face that are cut from the top, and from each side."""
+    embedding: int = 512
+    width: int = 64
+    depths: tuple[int, ...] = (3, 4, 6, 3)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "depths", tuple(self.depths))
+        object.__setattr__(self, "trim", tuple(self.trim))
+        if len(self.trim) != 2:
+            raise SettingsError("trim takes two numbers: pixels from the top, and from each side")
+        for pixels in self.trim:
+            check_range("trim", pixels, 0, 36, whole=True)
+        check_choice("attention", self.attention, ATTENTIONS)
+        if self.crop is not None:
+            check_range("crop", self.crop, 0, 2)
+        check_range("embedding", self.embedding, 2, 8192, whole=True)
+        check_range("width", self.width, 2, 256, whole=True)
+        if len(self.depths) != 4:
+            raise SettingsError(f"depths takes four numbers, not {len(self.depths)}")
+        for depth in self.depths:
+            check_range("each depth", depth, 1, 64, whole=True)
+
+    @property
+    def name(self) -> str:
+        """The usual name, such as CBAM-ResNet50."""
+        prefix = "" if self.attention == "none" else f"{self.attention.upper()}-"
+        suffix = "" if self.width == 64 else f" of width {self.width}"
+        return f"{prefix}ResNet{3 * sum(self.depths) + 2}{suffix}"
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    """How images become aligned crops with a person each."""
+
+    framing: str = "mtcnn"
+    """A detector; "aligned" for ArcFace crops; or "whole" to resize each image as it is."""
+    landmarks: Path | None = None
+    """A manifest from `maskgen apply`, whose faces replace the detector's."""
+    person: str | None = None
+    """A regular expression that finds the person in a file's name, in place of its folder."""
+    exclude: tuple[str, ...] = ()
+    """Shell patterns for the names of images to leave out."""
+
+    def __post_init__(self) -> None:
+        check_choice("framing", self.framing, FRAMINGS)
+        if self.landmarks is not None and self.framing == "whole":
+            raise SettingsError("--whole uses no landmarks: drop it or --landmarks")
+        try:
+            re.compile(self.person or "")
+        except re.error as error:
+            raise SettingsError(f"--person is not a regular expression: {error}") from error
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    """Everything that decides the weights. The optimiser's defaults are the paper's."""
+
+    architecture: Architecture = field(default_factory=Architecture)
+    head: str = "softmax"
+    init: str | None = None
+    """"imagenet", a safetensors file, or None for random weights."""
+    teacher: str | None = None
+    """Any model that `load_model` takes. Its embeddings replace the labels and the head."""
+    epochs: int = 120
+    minutes: float | None = None
+    """A limit on training time. The schedule speeds up to end within it."""
+    batch: int = 36
+    """Faces in one step, over all processes."""
+    optimizer: str = "sgd"
+    rate: float = 0.1
+    momentum: float = 0.9
+    weight_decay: float = 5e-4
+    schedule: str = "step"
+    """"step" takes a tenth after each quarter of the run; "cosine" warms up, then decays."""
+    holdout: float = 0.2
+    mask_probability: float = 0.5
+    mask: MaskSettings = field(default_factory=MaskSettings)
+    tie: float = 0.0
+    """The weight of a loss that pulls two maskings of one face together."""
+    mirror: bool = True
+    mixed_precision: bool = True
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("head", self.head, HEADS)
+        check_choice("optimizer", self.optimizer, OPTIMIZERS)
+        check_choice("schedule", self.schedule, SCHEDULES)
+        check_range("epochs", self.epochs, 1, 10**6, whole=True)
+        check_range("batch", self.batch, 2, 10**6, whole=True)
+        check_range("rate", self.rate, 1e-12, 100)
+        check_range("momentum", self.momentum, 0, 0.9999)
+        check_range("weight decay", self.weight_decay, 0, 10)
+        check_range("holdout", self.holdout, 0, 0.9)
+        check_range("mask probability", self.mask_probability, 0, 1)
+        check_range("tie", self.tie, 0, 100)
+        check_range("seed", self.seed, 0, 2**63 - 1, whole=True)
+        if self.minutes is not None:
+            check_range("minutes", self.minutes, 1e-6, 10**7)
+        if self.teacher and self.head != "softmax":
+            raise SettingsError("a teacher replaces the head: drop --head or --teacher")
+
+    def rate_at(self, progress: float) -> float:
+        """Return the learning rate when this share of the run is done."""
+        if self.schedule == "step":
+            return self.rate * 0.1 ** min(int(4 * progress), 3)
+        return self.rate * min(0.01 + progress / 0.03, (1 + math.cos(math.pi * progress)) / 2)
+
+
+def check_together(settings: TrainSettings, data: DataSettings) -> None:
+    """Refuse masks and crops where nobody knows where the eyes are."""
+    needs_eyes = settings.mask_probability or settings.architecture.crop is not None
+    if data.framing == "whole" and needs_eyes:
+        raise SettingsError(
+            "whole images cannot be masked or cropped: add --crop none --mask-probability 0"
+        )
+
+
+@dataclass(frozen=True)
+class StudySettings:
+    """Which models `maskgen study` trains."""
+
+    parts: tuple[str, ...] = PARTS[:3]
+    crops: tuple[float, ...] = (
+        0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1.0, 1.1, 1.2,
+    )  # fmt: skip
+
+    def __post_init__(self) -> None:
+        if not self.parts:
+            raise SettingsError(f"a study needs a part: {', '.join(PARTS)}")
+        for part in self.parts:
+            check_choice("a part", part, PARTS)
+        for crop in self.crops:
+            check_range("a crop", crop, 0, 2)
