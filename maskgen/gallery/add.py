@@ -10,6 +10,7 @@ from maskgen.files import write_bytes
 from maskgen.gallery.check import find_fault
 from maskgen.gallery.cutout import cut_out
 from maskgen.gallery.fit import fit_template
+from maskgen.gallery.load import name_of, pictures_in
 from maskgen.gallery.points_file import points_file
 from maskgen.images import Photo, encode, read_photo
 
@@ -31,6 +32,9 @@ def add_template(photo: Path, folder: Path, name: str | None = None, replace: bo
     for path in (picture, notes):
         if path.exists() and not replace:
             raise MaskgenError(f"{path} already exists: choose another --name, or pass --replace")
+    for other in pictures_in(folder):
+        if other != picture and name_of(other) == name_of(picture):
+            raise MaskgenError(f"{other} is already called {name_of(other)}: choose another --name")
     try:
         template = fit_template(name, cut_out(source))
         if fault := find_fault(template):

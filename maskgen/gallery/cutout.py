@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from skimage.segmentation import watershed
 
 from maskgen.errors import MaskgenError
 from maskgen.images import Photo
@@ -28,9 +27,10 @@ class Cutout:
 
 def cut_out(photo: Photo) -> Cutout:
     """Find the mask by the picture's transparency, or else by its plain background."""
+    pixels = cv2.cvtColor(photo.pixels, cv2.COLOR_RGB2RGBA)
     transparent = photo.opacity is not None and (photo.opacity < 128).mean() > 0.01
-    opacity = photo.opacity if transparent else np.full(photo.pixels.shape[:2], 255, np.uint8)
-    pixels = np.dstack([photo.pixels, opacity])
+    if transparent:
+        pixels[..., 3] = photo.opacity
     if min(pixels.shape[:2]) < max(64, max(pixels.shape) / 10):
         raise MaskgenError(f"the picture is too small or too narrow: {_RETAKE}")
     if (scale := _LONGEST_SIDE / max(pixels.shape)) < 1:
@@ -43,13 +43,19 @@ def cut_out(photo: Photo) -> Cutout:
         keep = _grow(body, 2)
     else:
         things, body = _segment(pixels[..., :3])
-        keep = _grow(body, -1)  # the outermost pixels are mixed with the background
+        keep = _grow(body, -1.5)  # the outermost pixels are mixed with the background
     pixels[..., 3] = np.rint(pixels[..., 3] * _blur(keep, 0.8))
-    straps = _grow(things & ~_grow(body, 0.04 * _size(body)), -1)
-    if straps.sum() < 0.002 * body.sum():
+    straps = things & ~_grow(body, 0.04 * _size(body))
+    if straps.sum() < 0.004 * body.sum():
         return Cutout(pixels, None)
-    red, green, blue = np.median(pixels[straps][:, :3], axis=0).astype(int).tolist()
-    return Cutout(pixels, (red, green, blue))
+    depth = _depth(straps)
+    return Cutout(pixels, usual_color(pixels, depth >= np.quantile(depth[straps], 0.8)))
+
+
+def usual_color(pixels: NDArray[np.uint8], region: Region) -> Rgb:
+    """Return the median colour of a region."""
+    red, green, blue = np.median(pixels[region][:, :3], axis=0).astype(int).tolist()
+    return red, green, blue
 
 
 def _segment(rgb: NDArray[np.uint8]) -> tuple[Region, Region]:
@@ -64,18 +70,59 @@ def _segment(rgb: NDArray[np.uint8]) -> tuple[Region, Region]:
     if usual > 4 or (change[frame] > 12).mean() > 0.25:
         raise MaskgenError(f"the background is not plain: {_RETAKE}")
     # Fabric has fine detail and a crisp edge. A shadow has neither.
-    detail = np.linalg.norm(smooth - _blur(lab, 2.4), axis=2)
-    crisp = detail > max(0.3, 5 * float(np.median(detail[frame])))
+    soft = _blur(lab, 2.4)
+    detail = np.linalg.norm(smooth - soft, axis=2)
+    broad = cv2.dilate(np.linalg.norm(soft - _blur(lab, 4.8), axis=2), np.ones((9, 9)))
+    crisp = detail > np.maximum(0.3 * broad + 4 * np.median(detail[frame]), 0.3) + 0.2 * broad
     things = _grow(_grow((change > max(1.2, 4 * usual)) | crisp, 3), -3)
     if not things.any():
         raise MaskgenError(f"no mask stands out from the background: {_RETAKE}")
     rough = _body(_fill_highlights(things, pale=float(np.median(change[things])) < 15))
 
-    slope = np.sqrt(sum(np.square(part).sum(axis=2) for part in np.gradient(smooth, axis=(0, 1))))
-    fabric = _grow(rough, -0.2 * _size(rough)) | _grow(_hull(crisp & rough) & rough, -8)
-    seeds = np.where(fabric, 2, ~_grow(rough, 2))
-    body = _body(watershed(slope, seeds) == 2)
-    return _grow(_grow(crisp, 3), -5), body
+    # What crisp edges enclose is fabric. Between that and the background, the steepest edge wins.
+    reach = 0.2 * _size(rough)
+    core = _grow(rough, -reach)
+    edges = crisp & (detail > 0.4 * cv2.dilate(detail, np.ones((25, 25)))) & _grow(core, reach)
+    edges &= ~_grow(crisp & ~_grow(rough, 8), 0.3 * reach)  # where the straps join
+    enclosed = _grow(_filled(_grow(edges, reach / 2)), -reach / 2 - 8)
+    enclosed = _grow(_grow(enclosed, -reach / 2), reach / 2)
+    body = _steepest_outline(smooth, core | enclosed, rough) & rough
+    return _grow(_grow(crisp, 3), -4), _filled(_largest(body))
+
+
+def _steepest_outline(lab: NDArray[np.float32], inner: Region, outer: Region) -> Region:
+    """Find the smooth loop between two regions that follows the steepest change of colour.
+
+    Seen from the middle, the loop has one radius at each angle: a best path through a table.
+    """
+    spots = np.argwhere(outer)[:, ::-1]
+    middle = spots.mean(axis=0)
+    radii = np.arange(int(np.linalg.norm(spots - middle, axis=1).max()) + 4)
+    # A quarter of a turn too much at each end, so that the ends meet.
+    turns = np.radians(np.arange(-90, 450, 0.5))
+    places = middle + radii[:, None] * np.column_stack([np.cos(turns), np.sin(turns)])[:, None]
+
+    def unrolled(field: NDArray[np.generic]) -> NDArray[np.float32]:
+        return cv2.remap(
+            field.astype(np.float32), places.astype(np.float32), None, cv2.INTER_LINEAR
+        )
+
+    slope = np.sqrt(sum(np.square(part).sum(axis=2) for part in np.gradient(lab, axis=(0, 1))))
+    score = unrolled(np.sqrt(slope) * (_grow(outer, 2) & ~inner))
+    score = score / (np.median(score.max(axis=1)) + 1e-6) - unrolled(inner | ~_grow(outer, 2))
+    moves = np.arange(-12, 13)
+    sources = (radii + moves[:, None]).clip(0, radii[-1])
+    best = np.zeros(score.shape, int)
+    for row in range(1, len(turns)):
+        offers = score[row - 1, sources] - 0.06 * np.abs(moves)[:, None]
+        best[row] = sources[offers.argmax(axis=0), radii]
+        score[row] += offers.max(axis=0)
+    path = [int(score[-1].argmax())]
+    for row in range(len(turns) - 1, 0, -1):
+        path.append(best[row, path[-1]])
+    outline = places[np.arange(len(turns)), path[::-1]][180:900]
+    region = cv2.fillPoly(np.zeros(outer.shape, np.uint8), [np.rint(outline).astype(np.int32)], 1)
+    return _blur(region, 1.5) > 0.5
 
 
 def _background(lab: NDArray[np.float32], frame: Region) -> NDArray[np.float32]:
@@ -113,10 +160,9 @@ def _body(things: Region) -> Region:
     if _largest(cores & ~core).sum() > 0.5 * core.sum():
         raise MaskgenError("the picture shows more than one thing: crop it to one mask")
     rounded = _grow(core, radius)
-    # The corners that rounding took are short scraps. Straps reach further out.
-    _, scraps = cv2.connectedComponents((things & ~_grow(rounded, 2)).view(np.uint8))
-    straps = (scraps > 0) & np.isin(scraps, scraps[~_grow(rounded, 1.2 * radius)])
-    return _filled(_largest(things & (~straps | _grow(rounded, 0.15 * radius))))
+    # Give back the corners that rounding took, but not the stubs of the straps.
+    corners = _grow(_grow(things, -radius / 3), radius / 3 + 1) & _grow(rounded, radius / 2)
+    return _filled(_largest(things & (corners | _grow(rounded, 1))))
 
 
 def _size(region: Region) -> float:
@@ -142,13 +188,6 @@ def _largest(region: Region) -> Region:
 def _filled(region: Region) -> Region:
     _, gaps = cv2.connectedComponents((~np.pad(region, 1)).view(np.uint8), connectivity=4)
     return gaps[1:-1, 1:-1] != gaps[0, 0]
-
-
-def _hull(region: Region) -> Region:
-    hull = np.zeros(region.shape, np.uint8)
-    if region.any():
-        cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(region.view(np.uint8))), 1)
-    return hull > 0
 
 
 def _blur(field: NDArray[np.generic], sigma: float) -> NDArray[np.float32]:

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.errors import MaskgenError
-from maskgen.gallery.cutout import Cutout
+from maskgen.gallery.cutout import Cutout, usual_color
 from maskgen.gallery.points_file import MEAN_POINTS
 from maskgen.gallery.render.light import light
 from maskgen.gallery.render.shapes import rectangle
@@ -16,6 +16,7 @@ Rgba = NDArray[np.uint8]
 
 # A worn mask on the mean face: its width and height, and how far it rises above point 0.
 _WIDE, _TALL, _PEAK = 562, 460, 4
+_WHITE = 226  # shops show white masks nearly burnt out, which would glow on a face
 
 
 def fit_template(name: str, cutout: Cutout) -> Template:
@@ -25,8 +26,10 @@ def fit_template(name: str, cutout: Cutout) -> Template:
         pixels = _bend(pixels)
     solid = pixels[..., 3] >= 128
     points = MEAN_POINTS if flat else _place_points(solid)
-    red, green, blue = np.median(pixels[solid][:, :3], axis=0).astype(int).tolist()
-    usual = (red, green, blue) if max(red, green, blue) < 110 else (230, 230, 227)
+    lit = np.quantile(cv2.cvtColor(pixels, cv2.COLOR_RGBA2GRAY)[solid], 0.8)
+    pixels[..., :3] = np.rint(pixels[..., :3] * min(1, _WHITE / max(lit, 1)))
+    fabric = usual_color(pixels, solid)
+    usual = fabric if max(fabric) < 110 else (_WHITE, _WHITE, _WHITE)
     width = max(1, round(float(np.ptp(points[:, 0])) / 50))
     straps = Straps("ear", cutout.strap_color or usual, width, _place_anchors(solid, points, width))
     return Template(name, pixels, np.rint(points), straps=straps)
@@ -83,13 +86,12 @@ def _bend(pixels: Rgba) -> Rgba:
     """Wrap a flat rectangle over the surface of a worn surgical mask, and light it."""
     s = rectangle(np.random.default_rng(0))
     s.hollows(6)
-    s.tension(3, 3)
     left, top, width, height = cv2.boundingRect((pixels[..., 3] >= 128).view(np.uint8))
     filled = Template("", pixels, MEAN_POINTS).level(0)[top : top + height, left : left + width]
     fabric = cv2.resize(filled[..., :3], (700, 460), interpolation=cv2.INTER_AREA)
     x, y = 349.5 + 345 * s.u, 3 + 453 * s.v
     colors = cv2.remap(fabric, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    shade = np.minimum(0.85 * light(s, glow=0.3).diffuse, 1) ** (1 / 2.2)
+    shade = np.minimum(0.25 + 0.72 * light(s, glow=0.3).diffuse, 1) ** (1 / 2.2)
     opacity = 255 * np.clip(s.edge / 2 + 0.5, 0, 1)
     return np.dstack([colors * (shade * (opacity > 0))[..., None], opacity]).astype(np.uint8)
 
@@ -101,7 +103,7 @@ def _place_points(solid: NDArray[np.bool_]) -> Points:
     peak = upper_edge[middle - width // 20 : middle + width // 20].min()
     tall = (top + height - peak) / _TALL
     # A round cup is not stretched from ear to ear.
-    scale = np.array([np.clip(1.08 * tall, width / _WIDE, width / 490), tall])
+    scale = np.array([np.clip(0.95 * tall, width / _WIDE, width / 520), tall])
     nose = np.array([middle, peak + _PEAK * tall])
     rays = MEAN_POINTS[1:] - MEAN_POINTS[0]
     angles, lengths = np.arctan2(rays[:, 1], np.abs(rays[:, 0])), np.linalg.norm(rays, axis=1)
@@ -118,7 +120,7 @@ def _place_points(solid: NDArray[np.bool_]) -> Points:
         on_ray = np.abs(x * dy - y * dx) < 2 / scale.min()
         reach[index] = (x * dx + y * dy)[on_ray].max(initial=0)
     # Near the chin the outline hangs past the jaw. Near the ears it may stop short of it.
-    low = np.interp(np.abs(np.arange(-7, 8)), [3, 6], [1, 0])
+    low = np.interp(np.abs(np.arange(-7, 8)), [4, 6], [1, 0])
     lengths = low * 0.965 * reach + (1 - low) * np.maximum(lengths, reach)
     lengths[:2] = np.maximum(lengths[:2], -x.min() / np.cos(angles[:2]))
     lengths[-2:] = np.maximum(lengths[-2:], x.max() / np.cos(angles[-2:]))

@@ -24,7 +24,7 @@ def find_templates(choice: TemplateChoice) -> dict[str, Path]:
     >>> list(find_templates(2))
     ['surgical-blue', 'cloth-black']
     """
-    built_in = _by_name(_in_folder(BUILT_IN))
+    built_in = _by_name(pictures_in(BUILT_IN))
     if isinstance(choice, int | np.integer) or (
         isinstance(choice, str) and re.fullmatch(r"\s*-?\d{1,9}\s*", choice)
     ):
@@ -58,7 +58,7 @@ def load_template(path: Path) -> Template:
         opacity = np.full(photo.pixels.shape[:2], 255, np.uint8)
     shading = path.parent / "shading" / f"{path.stem}.webp"
     template = Template(
-        _name(path),
+        name_of(path),
         np.dstack([photo.pixels, opacity]),
         shading=read_image(shading) if shading.exists() else None,
         **read_points_file(notes),
@@ -78,7 +78,7 @@ def _pictures(entry: str | Path, built_in: dict[str, Path]) -> list[Path]:
         raise SettingsError(f"{entry} is not a built-in template, a file or a folder: {advice}")
     if not path.is_dir():
         return [path.with_suffix(".png") if path.suffix == ".json" else path]
-    if not (pictures := _in_folder(path)):
+    if not (pictures := pictures_in(path)):
         raise SettingsError(f"no templates in {path}: make one with `maskgen templates add`")
     return pictures
 
@@ -90,18 +90,20 @@ def _exists(path: Path) -> bool:
         return False
 
 
-def _in_folder(folder: Path) -> list[Path]:
+def pictures_in(folder: Path) -> list[Path]:
+    """Return the PNGs of a folder, without hidden files and subfolders, in gallery order."""
     return sorted(folder.glob("[!.]*.[pP][nN][gG]"), key=lambda path: path.name)
 
 
 def _by_name(pictures: Iterable[Path]) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for path in pictures:
-        first = found.setdefault(_name(path), path)
+        first = found.setdefault(name_of(path), path)
         if first != path and first.resolve() != path.resolve():
-            raise SettingsError(f"{first} and {path} are both called {_name(path)}: rename one")
+            raise SettingsError(f"{first} and {path} are both called {name_of(path)}: rename one")
     return found
 
 
-def _name(path: Path) -> str:
+def name_of(path: Path) -> str:
+    """Return a template's name: that of its file, without a leading number such as `07-`."""
     return re.sub(r"^\d\d-(?=.)", "", path.stem)

@@ -43,19 +43,19 @@ class Design:
         return "valved" if self.valve else self.model.__name__
 
 
-_METAL = "#6f7174"
+_METAL = "#5a5c60"
 
 # fmt: off
 DESIGNS = (
     Design("surgical-blue", "light blue surgical mask", surgical, "#8fc0e0"),
     Design("cloth-black", "black cotton mask with a centre seam", cloth, BLACK, BLACK, "cotton"),
     Design("kn95-white", "white KN95 with a nose clip", kn95, WHITE, mark="KN95", clip=_METAL),
-    Design("cup-teal", "teal cup respirator", cup, "#4aa9a8", material="felt", mark="N95",
+    Design("cup-teal", "teal cup respirator", cup, "#4ba6ab", material="felt", mark="N95",
            clip=_METAL),
     Design("pleated-gingham", "pleated cotton in navy gingham", pleated, "#d8d7d3",
            material="cotton", pattern=prints.gingham, inks=("#232c45",)),
     Design("kf94-white", "white three-panel KF94", kf94, WHITE),
-    Design("sponge-grey", "grey sponge mask", sponge, "#717378", "#686a6f", "foam"),
+    Design("sponge-grey", "grey sponge mask", sponge, "#7d7f84", "#686a6f", "foam"),
     Design("valved-white", "white cup respirator with a valve", cup, "#d9d8d3", "#d6b84a", "felt",
            mark="FFP2", clip=_METAL, valve="#dcdcda"),
     Design("surgical-white", "white surgical mask", surgical, "#d7dadd"),
@@ -81,7 +81,7 @@ DESIGNS = (
     Design("cloth-white", "white cotton mask", cloth, "#dbd9d4", material="cotton"),
     Design("pleated-denim", "pleated blue denim", pleated, "#4b6485", material="twill"),
     Design("duckbill-white", "white duckbill respirator", duckbill, "#d5d9dc", "#7fa3c8"),
-    Design("cloth-tartan", "cotton mask in red tartan", cloth, "#962f31", BLACK, "twill",
+    Design("cloth-tartan", "cotton mask in red tartan", cloth, "#8c3134", BLACK, "cotton",
            prints.tartan, ("#16241f", "#1d2338", "#d5c9a4")),
     Design("kf94-beige", "beige three-panel KF94", kf94, "#cbb7a0", "#cbb7a0"),
     Design("kn95-blue", "blue FFP2 folding respirator", kn95, "#6f9cc4", mark="FFP2"),

@@ -22,8 +22,8 @@ _FROM_SKIN = np.array([0.04, 0.022, 0.012], np.float32)
 # Material: the strength of its sheen, and the share of light that spreads inside it.
 _FINISH = {
     "nonwoven": (0.036, 0.25),
-    "felt": (0.025, 0.2),
-    "foam": (0.026, 0.15),
+    "felt": (0.04, 0.2),
+    "foam": (0.03, 0.15),
     "cotton": (0.026, 0.1),
     "knit": (0.018, 0.1),
     "twill": (0.012, 0.05),
@@ -61,7 +61,7 @@ def render(design: Design) -> Template:
         linear("#c8c8c8")[0] * (0.85 * lit.diffuse + 0.15 * np.minimum(lit.diffuse, 1) ** 0.3)
     )
     planes = np.dstack([undyed, *[255 * (1 - s.cover)] * 2]).astype(np.float32)
-    planes = np.where((s.edge > -12)[..., None], planes, np.float32([160, 255, 255]))
+    planes = np.where((s.edge > -12)[..., None], planes, np.array([160, 255, 255], np.float32))
     shading = cv2.resize(planes, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     return Template(
         design.name,
@@ -82,7 +82,7 @@ def _fit_parts(s: Surface, design: Design) -> None:
             x, y = s.middle, Y - (392 if design.valve else 312) + np.square(s.middle) / 900
         else:
             x, y = 1.25 * (X - 215), Y - 244 - 0.1 * (X - 215) + np.square(X - 215) / 2500
-        details.stamp(s, lines, x, y, "#24262d")
+        details.stamp(s, lines, x, y)
     if design.clip:
         details.nose_clip(s, 36, 118, design.clip)
     if design.valve:

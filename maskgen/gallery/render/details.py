@@ -66,7 +66,7 @@ def nose_clip(s: Surface, drop: float, half: float, colour: str) -> None:
     s.relief += strip * (3 - 0.012 * off * off + 1.1 * noise(s.rng, 30, 70))
     s.tone *= 1 - 0.5 * bell(off - 9, 1.8)
     s.put(strip, colour, gloss=1)
-    s.put(strip * step(-0.7, 1.3, noise(s.rng, 42, 26)), "#d3d5d9", gloss=1)  # it mirrors the room
+    s.put(strip * step(-0.7, 1.3, noise(s.rng, 42, 26)), "#b9bbc0", gloss=1)  # it mirrors the room
 
 
 def strap_ends(s: Surface, colour: str, length: float = 22, staple: bool = False) -> None:
@@ -82,12 +82,12 @@ def strap_ends(s: Surface, colour: str, length: float = 22, staple: bool = False
             s.put(end * step(2, 1, np.abs(along - 7)), "#77787a", gloss=1)
 
 
-def stamp(s: Surface, lines: list[tuple[str, float]], x: Field, y: Field, ink: str) -> None:
+def stamp(s: Surface, lines: list[tuple[str, float]], x: Field, y: Field) -> None:
     """Print (text, height) lines, centred on x = 0 and running down from y = 0."""
     tile = lettering(lines)
     height, width = tile.shape
     share = sample(tile, (2 * x + width / 2).clip(0, width - 1), (2 * y).clip(0, height - 1))
-    s.put(blur(share, 0.5) * (0.8 + 0.09 * noise(s.rng, 2.5)).clip(0, 1), ink)
+    s.tone *= 1 - blur(share, 0.5) * (0.88 + 0.05 * noise(s.rng, 2.5)).clip(0, 0.97)
 
 
 def groove(s: Surface, knots: Knots, depth: float = 2.6) -> None:
@@ -144,4 +144,4 @@ def fibres(s: Surface, material: str) -> None:
         else:
             threads = 0.6 * (sample(slubs, x / 2, y / 13) + sample(slubs, x / 15 + 50, y / 2))
         s.grain += 0.05 * threads
-        s.tone *= 1 + (0.04 if material == "cotton" else 0.075) * threads + 0.014 * fine
+        s.tone *= 1 + {"cotton": 0.04, "twill": 0.05, "knit": 0.075}[material] * threads

@@ -38,6 +38,6 @@ def lettering(lines: list[tuple[str, float]]) -> Field:
             for stroke in _STROKES[letter].split():
                 points = np.array(list(stroke), float).reshape(-1, 2) * unit + (left, top)
                 off, _ = beside(points, unit + 2)
-                np.maximum(ink, np.clip(0.68 * unit + 0.5 - off[: len(ink)], 0, 1), out=ink)
+                np.maximum(ink, np.clip(0.78 * unit + 0.5 - off[: len(ink)], 0, 1), out=ink)
         top += 3 * height
     return ink

@@ -39,7 +39,7 @@ def tartan(rng: Generator, x: Field, y: Field) -> list[Field]:
     a, b = 0.8 * x + 0.6 * y, 0.8 * y - 0.6 * x
     return [
         (_band(a + shift, period, width) + _band(b + shift, period, width)) / 2
-        for shift, period, width in ((0, 124, 58), (0, 31, 7), (62, 124, 4))
+        for shift, period, width in ((0, 150, 70), (0, 50, 10), (75, 150, 5))
     ]
 
 

@@ -17,14 +17,14 @@ from maskgen.gallery.render.fields import (
 )
 from maskgen.gallery.render.surface import Surface
 
-_CHIN = [(176, 462), (254, 514), (336, 530)]
+_CHIN = [(172, 463), (254, 514), (336, 530)]
 
 
 def rectangle(rng: Generator) -> Surface:
     """A plain rectangle of fabric, pulled over nose and chin."""
     drop = rng.uniform(-8, 16)
     top = [(336, 70), (298, 77), (256, 96), (200, 110), (125, 122 + drop / 2), (55, 138 + drop)]
-    s = Surface(rng, top, [(58, 225), (76, 305)], [(112, 384), *_CHIN], slack=3.5)
+    s = Surface(rng, top, [(58, 225), (74, 305)], [(108, 384), *_CHIN], slack=3.5)
     s.drape(nose=rng.uniform(0.8, 1), sharp=30)
     return s
 
@@ -76,7 +76,7 @@ def cloth(rng: Generator) -> Surface:
     """Two curved panels of fabric, sewn together down the middle."""
     drop = rng.uniform(0, 26)
     top = [(336, 68), (302, 76), (258, 97), (198, 114), (125, 128 + drop / 2), (56, 144 + drop)]
-    s = Surface(rng, top, [(61, 240), (76, 300)], [(104, 366), *_CHIN], slack=3.5, corner=5)
+    s = Surface(rng, top, [(60, 240), (73, 300)], [(99, 368), *_CHIN], slack=3.5, corner=5)
     s.drape(nose=0.9, keel=rng.uniform(25, 55), sharp=11)
     s.crumple(3.6, soft=4.5, size=1.2)
     s.tension(3, 11, width=19)
@@ -101,22 +101,23 @@ def cloth(rng: Generator) -> Surface:
 def sponge(rng: Generator) -> Surface:
     """One stretched sheet of foam, cut raw and bonded down the middle."""
     top = [(336, 70), (303, 77), (260, 98), (198, 116), (120, 132), (53, 138)]
-    bottom = [(98, 356), (168, 448), (252, 507), (336, 526)]
-    s = Surface(rng, top, [(57, 220), (72, 290)], bottom, slack=2.5, corner=4)
-    s.drape(nose=1.05, keel=rng.uniform(40, 60), sharp=6, chin=1.3)
+    bottom = [(85, 332), (164, 450), (252, 510), (336, 527)]
+    s = Surface(rng, top, [(78, 196), (90, 268)], bottom, slack=2.5, corner=4)
+    s.drape(nose=1.1, keel=rng.uniform(85, 110), sharp=6, chin=1.3)
     s.crumple(2.2, soft=8, size=1.5)
-    s.tension(1, 7, width=30)
+    s.tension(2, 8, width=24)
+    s.tuck(3)
     s.hollows(10)
-    s.relief += 4.5 * bell(s.middle, 4.5)
-    s.tone *= 1 - 0.2 * bell(s.middle, 1.3)
-    details.roll_edge(s, 6, ripple=0.5)
+    s.relief += 5.5 * bell(s.middle, 5.5)
+    s.tone *= 1 - 0.35 * bell(s.middle, 1.8)
+    details.roll_edge(s, 9, ripple=0.5)
     return s
 
 
 def kn95(rng: Generator) -> Surface:
     """Two stiff panels that fold flat, welded into a beak."""
     top = [(336, 66), (304, 74), (260, 94), (200, 113), (132, 136), (66, 160)]
-    bottom = [(98, 360), (168, 454), (260, 514), (336, 538)]
+    bottom = [(95, 360), (166, 455), (260, 514), (336, 538)]
     s = Surface(rng, top, [(66, 230), (78, 300)], bottom, slack=2.8, corner=5)
     s.drape(nose=0.72, keel=rng.uniform(95, 120), sharp=4, chin=0)
     s.crumple(3, soft=1.6, size=1.5)
@@ -143,21 +144,22 @@ def kn95(rng: Generator) -> Surface:
 def cup(rng: Generator) -> Surface:
     """A moulded shell with a flat rim, standing well off the face."""
     top = [(336, 68), (296, 75), (250, 97), (190, 118), (128, 148), (84, 200)]
-    bottom = [(110, 384), (170, 462), (254, 516), (336, 531)]
-    s = Surface(rng, top, [(74, 262), (85, 326)], bottom, slack=1.4, corner=14)
+    bottom = [(106, 384), (168, 463), (254, 516), (336, 531)]
+    s = Surface(rng, top, [(72, 262), (82, 326)], bottom, slack=1.4, corner=14)
     s.drape(nose=0.5, sharp=34, chin=0)
     radius = np.square(s.middle / 242) + np.square((Y - 305) / 222)
     shell = blur(step(10, 46, s.edge), 4)
     s.form = 0.62 * s.form + shell * 22 + 60 * np.sqrt(np.logaddexp(0, 7 * (1 - radius)) / 7)
     s.form += shell * 75 * (1 - np.sqrt(radius + 0.06))
     s.form += 20 * bell(s.middle, 30 + 0.3 * Y) * step(330, 120, Y)
-    s.crumple(1.8, soft=3)
+    s.crumple(2.4, soft=3)
     s.hollows(4)
     arcs = Y - 330 + (Y - 300) * np.square(s.middle / rng.uniform(230, 330))
     rows = np.array([-128, -72, 100, 142]) + rng.uniform(-10, 10, 4)
     ribs = sum(bell(arcs - row, 10) for row in rows.tolist())
-    s.relief += rng.uniform(3.5, 5.5) * ribs * step(1, 0.6, radius) * shell
+    s.relief += rng.uniform(5, 7) * ribs * step(1, 0.6, radius) * shell
     details.pucker(s, s.edge - 26, s.along, 0.9, 11)
+    s.tone *= 1 - 0.22 * bell(s.edge - 19, 5)
     details.weld(s, s.edge - 9, s.along, pitch=8)
     s.anchors = [s.at(u, v) for u in (-0.92, 0.92) for v in (0.12, 0.9)]
     details.roll_edge(s, 4, ripple=0.6)
@@ -167,8 +169,8 @@ def cup(rng: Generator) -> Surface:
 def kf94(rng: Generator) -> Surface:
     """A boat of three panels: a stiff band across the mouth, and flaps for nose and chin."""
     top = [(336, 70), (298, 77), (254, 96), (196, 112), (122, 138), (58, 176)]
-    bottom = [(90, 330), (160, 442), (250, 510), (336, 528)]
-    s = Surface(rng, top, [(62, 232), (73, 285)], bottom, slack=2.6, corner=4)
+    bottom = [(80, 330), (154, 446), (250, 510), (336, 528)]
+    s = Surface(rng, top, [(60, 232), (68, 285)], bottom, slack=2.6, corner=4)
     s.drape(nose=0.85, sharp=34)
     across = np.minimum(np.abs(s.middle) / 275, 1.2)
     tilt = rng.uniform(-0.02, 0.02) * s.middle
@@ -201,8 +203,8 @@ def kf94(rng: Generator) -> Surface:
 def duckbill(rng: Generator) -> Surface:
     """A soft pouch of two panels that meet in a level seam in front of the mouth."""
     top = [(336, 70), (298, 77), (254, 96), (196, 114), (124, 144), (66, 196)]
-    bottom = [(88, 326), (160, 442), (250, 510), (336, 528)]
-    s = Surface(rng, top, [(67, 248), (75, 288)], bottom, slack=2.8, corner=5)
+    bottom = [(80, 326), (154, 446), (250, 510), (336, 528)]
+    s = Surface(rng, top, [(65, 248), (72, 288)], bottom, slack=2.8, corner=5)
     s.drape(nose=0.6, sharp=34, chin=0.3)
     across = np.minimum(np.abs(X - CENTRE) / 272, 1.2)
     below = Y - (352 - 88 * across**2.4 + 2 * noise(rng, 90))

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from maskgen.gallery.render.fields import (
     CENTRE,
@@ -115,13 +116,16 @@ class Surface:
 
     def fabric(self) -> tuple[Field, Field]:
         """Return positions on the flat fabric, in pixels, for prints and weaves."""
-        slope = np.gradient(blur(self.form, 12), axis=1).clip(-1.4, 1.4)
-        run = np.cumsum(np.sqrt(1 + 0.7 * slope * slope), axis=1)
-        across = run - run[:, int(CENTRE), None]
+        slopes = np.gradient(blur(self.form, 12))
+        down, across = (
+            np.cumsum(np.sqrt(1 + 0.7 * np.square(slope.clip(-1.4, 1.4))), axis=axis)
+            for axis, slope in enumerate(slopes)
+        )
+        across, down = across - across[:, int(CENTRE), None], down - down[260] + 260
         relief = blur(self.relief, 1.5)
         return (
             0.84 * across + 0.12 * 350 * self.u + 0.3 * relief,
-            0.26 * 470 * self.v + 0.76 * Y + self.slip + 0.55 * relief + 0.1 * self.form,
+            0.2 * 470 * self.v + 0.76 * down + 0.8 * self.slip + 0.4 * relief,
         )
 
     def put(self, share: Field, colour: str, gloss: float = 0) -> None:
@@ -130,7 +134,9 @@ class Surface:
         self.cover += share * (1 - self.cover)
         self.gloss += share * (gloss - self.gloss)
 
-    def fold(self, start: Knots, end: Knots, width: float, height: float, sag: float = 0) -> None:
+    def fold(
+        self, start: ArrayLike, end: ArrayLike, width: float, height: float, sag: float = 0
+    ) -> None:
         """Raise one tapering fold, steeper on its lower side, that bows down by `sag`."""
         (x0, y0), (x1, y1) = sorted([tuple(np.ravel(start)), tuple(np.ravel(end))])
         length = float(np.hypot(x1 - x0, y1 - y0)) + 1e-3
