@@ -88,10 +88,15 @@ def _decode(file: PIL.Image.Image, data: bytes) -> Photo:
             raise ValueError("the JPEG data ends early")
         tagged = any(marker not in ("APP0", "APP14") for marker, _ in getattr(file, "applist", []))
     else:
-        upright = PIL.ImageOps.exif_transpose(file)
-        pixels, tagged = _to_rgb(upright), kind not in ("BMP", "PPM")
-        if upright.has_transparency_data:
-            opacity = np.asarray(upright.convert("RGBA").getchannel("A"))
+        PIL.ImageOps.exif_transpose(file, in_place=True)
+        tagged = kind not in ("BMP", "PPM")
+        if file.mode == "RGBA":
+            both = np.asarray(file)
+            pixels, opacity = cv2.cvtColor(both, cv2.COLOR_RGBA2RGB), cv2.extractChannel(both, 3)
+        else:
+            pixels = _to_rgb(file)
+            if file.has_transparency_data:
+                opacity = np.asarray(file.convert("RGBA").getchannel("A"))
     return Photo(
         pixels,
         kind,
@@ -116,7 +121,7 @@ def _to_rgb(image: PIL.Image.Image) -> Image:
         return np.array(
             ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")
         )
-    return np.array(image.convert("RGB"))
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def encode(photo: Photo, suffix: str | None = None) -> bytes:

@@ -15,7 +15,7 @@ import PIL.ImageOps
 from maskgen.errors import NoFaceError, SettingsError
 from maskgen.faces import Face, find_face
 from maskgen.gallery import find_templates, load_template
-from maskgen.gallery.load import BUILT_IN
+from maskgen.gallery.load import BUILT_IN, template_files
 from maskgen.images import Image, as_image, read_image
 from maskgen.masking.draw import Coverage, Draw, draw_mask
 from maskgen.masking.template import Template
@@ -39,7 +39,7 @@ def _load(path: Path, versions: tuple[int, ...]) -> Template:
 
 
 def _files(template: Path) -> list[Path]:
-    return [path for path in (template, template.with_suffix(".json")) if path.exists()]
+    return [path for path in template_files(template) if path.exists()]
 
 
 class Masker:

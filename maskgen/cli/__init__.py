@@ -22,6 +22,10 @@ _COMMANDS = {
 }
 
 
+class _WrongUsage(click.ClickException):
+    exit_code = 2
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -39,9 +43,8 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except MaskgenError as error:
-            failure = click.ClickException(click.format_filename(str(error)))
-            failure.exit_code = 2 if isinstance(error, SettingsError) else 1
-            raise failure from error
+            kind = _WrongUsage if isinstance(error, SettingsError) else click.ClickException
+            raise kind(click.format_filename(str(error))) from error
 
 
 @click.group(

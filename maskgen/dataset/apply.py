@@ -65,7 +65,8 @@ def mask_dataset(
         "inputs": [source.path.name for source in sources],
         "landmarks_crc32": stored and _checksum(stored.path),
     }
-    folder = RunFolder(out, "apply", recorded, recorded.pop("seed"))
+    del recorded["seed"]
+    folder = RunFolder(out, "apply", recorded, settings.seed)
     sink = SINKS[str(settings.format)](folder, settings.variants, sources)
     earlier = ManifestIndex(folder.manifest) if folder.manifest.exists() else None
     skipped: Counter[str] = Counter()

@@ -50,6 +50,12 @@ class Item:
     """The WebDataset shard that it came from."""
     sides: tuple[tuple[str, Span | bytes], ...] = ()
     """The other files of its WebDataset sample, by extension."""
+    home: str = ""
+    """The name of its input folder, where there are several. Each may be one person's."""
+
+    @property
+    def folder(self) -> str:
+        return self.name.rpartition("/")[0] or self.home
 
     @property
     def size(self) -> int:
@@ -67,7 +73,7 @@ class Item:
     def identity(self) -> str | None:
         """The stored label, or else the path of the folder that holds the photo."""
         label = self.label
-        return str(label) if label is not None else self.name.rpartition("/")[0] or None
+        return str(label) if label is not None else self.folder or None
 
     def read(self) -> bytes:
         """Return the encoded image, or raise `UnreadableError`."""
@@ -76,7 +82,7 @@ class Item:
         return read_span(self.data)
 
 
-def file_item(path: str, name: str, is_image: bool = True) -> Item:
+def file_item(path: str, name: str, is_image: bool = True, home: str = "") -> Item:
     """Describe a file on disk without reading it."""
     try:
         status = os.stat(path)  # noqa: PTH116
@@ -84,4 +90,4 @@ def file_item(path: str, name: str, is_image: bool = True) -> Item:
         return Item(name, b"", is_image=is_image, fault=error.strerror)
     # A pipe or a device has no size, so it is never opened.
     data = Span(path, 0, status.st_size) if status.st_size else b""
-    return Item(name, data, status.st_mtime_ns, is_image)
+    return Item(name, data, status.st_mtime_ns, is_image, home=home)

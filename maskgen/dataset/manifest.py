@@ -23,7 +23,7 @@ def dump_row(row: Row) -> bytes:
 
 def row_name(row: Row) -> str:
     """Return what identifies a row's input: its source, unless two inputs share that."""
-    return row.get("name", row["source"])
+    return row["name" if "name" in row else "source"]
 
 
 def _manifest_file(path: Path) -> Path:

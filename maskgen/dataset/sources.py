@@ -21,17 +21,18 @@ class Source:
 
     path: Path
     kind: str
+    home: str = ""
 
     def items(self, skipped: Counter[str] | None = None) -> Iterator[Item]:
         """List the photos, and a container's other contents. `skipped` counts the rest."""
         match self.kind:
             case "file":
-                yield file_item(str(self.path), self.path.name)
+                yield file_item(str(self.path), self.path.name, home=self.home)
             case "folder":
                 for path, name in _walk(
                     str(self.path), "", (), Counter() if skipped is None else skipped
                 ):
-                    yield file_item(path, name)
+                    yield file_item(path, name, home=self.home)
             case "zip":
                 yield from archives.zip_items(self.path)
             case "tar":
@@ -45,6 +46,7 @@ class Source:
 def find_sources(paths: Iterable[str | Path]) -> list[Source]:
     """Tell what each path is. A folder with containers and no photos stands for its containers."""
     sources: dict[Path, Source] = {}
+    paths = list(paths)
     for given in paths:
         path = Path(os.path.abspath(given))  # noqa: PTH100 - a link keeps its own name
         if path.is_dir():
@@ -52,7 +54,7 @@ def find_sources(paths: Iterable[str | Path]) -> list[Source]:
             if inside and next(_walk(str(path), "", (), Counter()), None) is None:
                 sources |= {p: _container(p) for p in inside}
             else:
-                sources[path] = Source(path, "folder")
+                sources[path] = Source(path, "folder", path.name if len(paths) > 1 else "")
         elif not path.exists():
             raise SettingsError(f"{given} does not exist")
         elif path.suffix == ".idx":
@@ -60,7 +62,7 @@ def find_sources(paths: Iterable[str | Path]) -> list[Source]:
         elif path.name.lower().endswith(_CONTAINERS):
             sources[path] = _container(path)
         else:
-            sources[path] = Source(path, "file")
+            sources[path] = Source(path, "file", path.parent.name if len(paths) > 1 else "")
     if len(sources) > 1 and any(source.kind == "recordio" for source in sources.values()):
         raise SettingsError("a .rec file has its own keys and labels: give it as the only input")
     return list(sources.values())

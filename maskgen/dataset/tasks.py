@@ -73,6 +73,6 @@ def make_tasks(sources: list[Source], format: str, skipped: Counter[str]) -> Ite
                 item.shard = shard = shard or shard_names.take(str(item.shard))
                 task.name = f"{shard}/{item.name}"
             elif format != "folder" and item.is_image:
-                task.folder_label = folders.setdefault(item.name.rpartition("/")[0], len(folders))
+                task.folder_label = folders.setdefault(item.folder, len(folders))
             number += item.is_image
             yield task

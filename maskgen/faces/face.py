@@ -73,8 +73,8 @@ class Face:
         corners = np.reshape(self.box, (2, 2))
         centre = linear @ corners.mean(axis=0) + shift
         half = (corners[1] - corners[0]) / 2 * np.hypot(*linear[:, 0])
-        left, top, right, bottom = *(centre - half), *(centre + half)
-        return Face((left, top, right, bottom), self.landmarks @ linear.T + shift, self.found_by)
+        box = tuple(np.append(centre - half, centre + half))
+        return Face(box, self.landmarks @ linear.T + shift, self.found_by)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the face as it stands in a manifest row."""

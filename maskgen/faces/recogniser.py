@@ -52,7 +52,7 @@ def _weights() -> tuple[list[tuple[Maps, Maps]], Maps]:
     """Return each convolution, with the scaling that follows it folded in, and the last layer."""
     path = Path(model_path("dlib_face_recognition_resnet_model_v1.dat"))
     *layers, last = _tensors(path.read_bytes())
-    convolutions = []
+    convolutions: list[tuple[Maps, Maps]] = []
     for filters, affine in zip(layers[::2], layers[1::2], strict=True):
         scale, shift = np.split(affine, 2)
         side = 3 if convolutions else 7

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 import mask_templates
@@ -44,9 +45,14 @@ def load_templates(choice: TemplateChoice) -> tuple[Template, ...]:
     return tuple(map(load_template, find_templates(choice).values()))
 
 
+def template_files(path: Path) -> tuple[Path, Path, Path]:
+    """Return a template's picture, its points file, and its shading map, which may be absent."""
+    return path, path.with_suffix(".json"), path.parent / "shading" / f"{path.stem}.webp"
+
+
 def load_template(path: Path) -> Template:
     """Load a PNG and the JSON file beside it, or raise `MaskgenError` with what is wrong."""
-    notes = path.with_suffix(".json")
+    _, notes, shading = template_files(path)
     photo = read_photo(path)
     if not notes.exists():
         raise MaskgenError(
@@ -56,10 +62,9 @@ def load_template(path: Path) -> Template:
     opacity = photo.opacity
     if opacity is None:
         opacity = np.full(photo.pixels.shape[:2], 255, np.uint8)
-    shading = path.parent / "shading" / f"{path.stem}.webp"
     template = Template(
         name_of(path),
-        np.dstack([photo.pixels, opacity]),
+        cv2.merge([photo.pixels, opacity]),
         shading=read_image(shading) if shading.exists() else None,
         **read_points_file(notes),
     )

@@ -22,6 +22,7 @@ from maskgen.settings import MaskSettings
 LFW_EYE_DISTANCE = 42 / 250
 """As a share of the photo's side. It ties the paper's working size to the size of the face."""
 
+_SHARP_FACE = 80  # the eye distance, in pixels, from which the natural edge widens no more
 _WARP_VARIANCE = 0.2  # the blur that interpolation has already added, in square pixels
 
 
@@ -133,7 +134,8 @@ def _natural(image: Image, fit: _Fit, skin: NDArray[np.uint8], settings: MaskSet
     pose, template, straps = fit.pose, fit.template, fit.template.straps
     camera = Camera.of(image, fit.landmarks, pose.unit)
     # The boundary blur hides a seam. On a large, sharp face it would itself give the mask away.
-    edge_sigma = math.hypot(camera.blur, min(fit.edge_sigma, 0.2 * settings.blur) / 2)
+    softness = fit.edge_sigma / max(pose.unit / _SHARP_FACE, 1)
+    edge_sigma = math.hypot(camera.blur, softness / 2)
 
     outline = fit.to_photo(template.outline)
     extent = [outline, outline + 0.13j * pose.axis]  # with room for the shadow on the neck
