@@ -51,9 +51,8 @@ def main() -> None:
             start = time.perf_counter()
             embed(faces)
             seconds[name].append(time.perf_counter() - start)
-    print(
-        f"{network.architecture.name}, crop {network.architecture.crop}, {torch.get_num_threads()} threads"
-    )
+    shape = network.architecture
+    print(f"{shape.name}, crop {shape.crop}, {torch.get_num_threads()} threads")
     medians = {name: statistics.median(times[1:]) for name, times in seconds.items()}
     for name, median in medians.items():
         ratio = medians["eager fp32"] / median

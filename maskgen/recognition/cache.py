@@ -175,7 +175,7 @@ def cached_crops(
     if not plan.sizes:
         raise MaskgenError(f"{images} holds no images")
     inputs, index = digest(plan.sizes), folder.path / "index.json"
-    if not (index.exists() and Crops(folder.path).inputs == inputs):
+    if not _is_current(folder, inputs):
         # The files are named after their inputs, so a run that still uses the old ones stops
         # with an error, and never reads new crops under old labels.
         for stale in index, *folder.path.glob("*.crops"), *folder.path.glob("*.records"):
@@ -194,6 +194,18 @@ def cached_crops(
             "Tight crops need --aligned or --whole"
         )
     return crops
+
+
+def _is_current(folder: RunFolder, inputs: str) -> bool:
+    """Tell whether the cache is whole, and was made from these inputs."""
+    try:
+        crops = Crops(folder.path)
+        if crops.inputs != inputs or len(crops) != crops.counts["aligned"]:
+            return False
+        crops.pixels(len(crops) - 1)
+    except (MaskgenError, OSError, ValueError, KeyError, TypeError):
+        return False
+    return folder.manifest.exists()
 
 
 def _pack(folder: RunFolder, plan: Plan, inputs: str) -> dict[str, Any]:

@@ -120,6 +120,8 @@ def load_embedder(path: Path, device: str = "auto") -> Embedder:
     scorer = Scorer(network, pick_device(device))
     crop = network.architecture.crop
     cut = "uncut" if crop is None else f"cut {crop:g} eye distances below the eyes"
+    if any(trim := network.architecture.trim):
+        cut += f", less {trim[0]} pixels at the top and {trim[1]} at each side"
     return Embedder(
         scorer,
         name=short_name(path),

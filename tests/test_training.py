@@ -1,0 +1,305 @@
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from maskgen import MaskgenError, MaskSettings, read_image, sample_portrait  # noqa: E402
+from maskgen.benchmark.embedder import Embedder  # noqa: E402
+from maskgen.images import write_image  # noqa: E402
+from maskgen.recognition import (  # noqa: E402
+    Architecture,
+    DataSettings,
+    TrainSettings,
+    checkpoint,
+    load_model,
+    loop,
+    teacher,
+    train,
+)
+
+TINY = Architecture(width=4, depths=(1, 1, 1, 1), embedding=8)
+QUICK = TrainSettings(TINY, epochs=2, batch=8, rate=0.02, mask=MaskSettings(templates=2))
+ALIGNED = DataSettings("aligned")
+WORDS = ["--width", 4, "--depths", "1,1,1,1", "--embedding", 8, "--batch", 8, "--rate", 0.02]
+WORDS += ["--templates", 2, "--device", "cpu", "--jobs", 1]
+
+
+@pytest.fixture(scope="module")
+def people(tmp_path_factory):
+    """Three "people" of ten crops each: a smooth pattern of their own, under noise."""
+    folder, rng = tmp_path_factory.mktemp("training") / "people", np.random.default_rng(0)
+    for person in range(3):
+        pattern = rng.uniform(0, 120, 3) + rng.uniform(0, 80, (4, 4, 3))
+        for number in range(10):
+            pixels = cv2.resize(pattern + rng.uniform(0, 40, (4, 4, 3)), (112, 112))
+            write_image(folder / f"p{person}" / f"p{person}-{number}.png", pixels.astype(np.uint8))
+    return folder
+
+
+def run(people, out, settings=QUICK, device="cpu", jobs=1, **options):
+    cache = people.parent / "cache"
+    return train(people, out, settings, ALIGNED, cache=cache, device=device, jobs=jobs, **options)
+
+
+def test_the_defaults_are_the_papers():
+    settings = TrainSettings()
+    assert (settings.epochs, settings.batch, settings.momentum, settings.holdout) == (
+        120,
+        36,
+        0.9,
+        0.2,
+    )
+    assert (settings.optimizer, settings.architecture.name) == ("sgd", "CBAM-ResNet50")
+    rates = [settings.rate_at(epoch / 120) for epoch in range(120)]
+    assert rates == pytest.approx([0.1] * 30 + [0.01] * 30 + [0.001] * 30 + [0.0001] * 30)
+
+
+@pytest.mark.parametrize(
+    ("head", "device"),
+    [
+        ("softmax", "cpu"),
+        ("arcface", "cpu"),
+        pytest.param(
+            "softmax",
+            "cuda",
+            marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
+        ),
+    ],
+)
+def test_a_model_learns_to_tell_people_apart(people, tmp_path, head, device):
+    settings = replace(QUICK, epochs=14, head=head, optimizer="adamw", schedule="cosine")
+    trained = run(people, tmp_path, settings, device)
+    history = trained.history
+    assert history.losses[-1]["loss"] < history.losses[0]["loss"] / 2
+    assert history.held_out[-1]["images"] == 6 and history.held_out[-1]["clean"] == 100
+    assert len(history.held_out) == 14
+    faces = np.stack([read_image(path) for path in sorted(people.glob("*/*"))])
+    embeddings = torch.nn.functional.normalize(torch.tensor(load_model(trained.model)(faces)))
+    nearest = (embeddings @ embeddings.T).fill_diagonal_(-2).argmax(1)
+    assert torch.equal(nearest // 10, torch.arange(30) // 10)
+
+
+def test_resuming_in_mid_epoch_and_loader_processes_change_no_byte(people, tmp_path, monkeypatch):
+    whole = run(people, tmp_path / "whole")
+    monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(loop, "write_curves", lambda *_: None)
+    seen = []
+
+    def interrupt(stage, done, total, note):
+        seen.append(done)
+        if len(seen) == 5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(people, tmp_path / "parts", progress=interrupt)
+    assert "had not finished" in load_model(tmp_path / "parts" / "model.safetensors").note
+    shutil.copytree(tmp_path / "parts", tmp_path / "damaged")
+    resumed = run(people, tmp_path / "parts", jobs=2, progress=interrupt)
+    assert seen == pytest.approx(np.array([0, 1, 2, 3, 4, 4, 5, 6]) / 6)
+    assert resumed.model.read_bytes() == whole.model.read_bytes()
+    assert not (tmp_path / "parts" / "state.pt").exists()
+    os.truncate(tmp_path / "damaged" / "state.pt", 100)
+    with pytest.raises(MaskgenError, match=r"state\.pt is damaged"):
+        run(people, tmp_path / "damaged")
+
+
+def test_a_time_limit_runs_the_whole_schedule(people, tmp_path, monkeypatch):
+    class Clock:
+        monotonic = iter(range(1000)).__next__
+
+    monkeypatch.setattr(loop, "time", Clock)
+    history = run(people, tmp_path, replace(QUICK, epochs=1000, minutes=10 / 60)).history
+    assert history.steps == 10 and history.held_out[-1]["epoch"] == pytest.approx(10 / 3)
+    assert history.losses[-1]["rate"] == pytest.approx(QUICK.rate / 1000)
+
+
+def test_a_run_refuses_other_settings_other_faces_and_other_files(people, tmp_path):
+    images = shutil.copytree(people, tmp_path / "in")
+    model = run(images, tmp_path / "run").model
+    before = model.stat().st_mtime_ns
+    run(people, tmp_path / "run")  # the same faces, in another place
+    with pytest.raises(MaskgenError, match="epochs was 2"):
+        run(images, tmp_path / "run", replace(QUICK, epochs=3))
+    (images / "p0" / "p0-0.png").rename(images / "p1" / "moved.png")
+    with pytest.raises(MaskgenError, match="other faces"):
+        run(images, tmp_path / "run")
+    with pytest.raises(MaskgenError, match="did not write"):
+        run(images, images)
+    assert model.stat().st_mtime_ns == before
+
+
+def test_a_run_that_diverges_saves_no_model(people, tmp_path, monkeypatch):
+    monkeypatch.setattr(TrainSettings, "rate_at", lambda *_: 1e30)
+    with pytest.raises(MaskgenError, match="lower --rate"):
+        run(people, tmp_path)
+    assert not list(tmp_path.glob("*.safetensors"))
+
+
+def test_a_student_learns_the_centred_embeddings_of_unmasked_faces(people, tmp_path, monkeypatch):
+    shown = []
+
+    def embed(faces):
+        shown.extend(faces)
+        return faces[:, 80:].mean((1, 2)) + 500  # rows that a mask would cover
+
+    monkeypatch.setattr(teacher, "load_model", lambda *_: Embedder(embed))
+    settings = replace(QUICK, teacher="colours", tie=0.5, epochs=8, optimizer="adamw", mirror=False)
+    trained = run(people, tmp_path / "a", settings)
+    assert trained.history.held_out[-1]["clean"] > 0.8
+    assert checkpoint.load(trained.model)[0].architecture.embedding == 3
+    run(people, tmp_path / "b", replace(settings, epochs=1))
+    assert np.array_equal(shown, [read_image(path) for path in sorted(people.glob("*/*"))])
+    (targets,) = map(np.load, trained.crops.folder.glob("teacher-*/targets.npy"))
+    assert np.abs(targets.mean(0)).max() < 0.4
+    np.testing.assert_allclose(np.linalg.norm(targets, axis=1), 1, atol=2e-3)
+
+
+def test_the_tie_adds_the_distance_between_two_views():
+    learner = loop.Learner(replace(QUICK, tie=2), 3).eval()
+    learner.network.forward = lambda faces: faces
+    views, labels = torch.eye(8)[[0, 0, 1, 2]], torch.zeros(4, dtype=torch.long)
+    tied = learner(views, labels).item()
+    learner.tie = 0
+    assert tied - learner(views, labels).item() == pytest.approx(2 * (0 + 1) / 2)
+
+
+def test_two_processes_train_one_model_without_dlib(people, tmp_path):
+    script = tmp_path / "worker.py"
+    script.write_text("""
+import os, sys, torch
+sys.modules["dlib"] = None
+from maskgen.cli import main
+from maskgen.recognition.loop import Trainer
+run = Trainer.run
+def spy(self, *arguments):
+    keys, history = list(self._keys(0)), run(self, *arguments)
+    torch.save((keys, list(self.learner.parameters())), f"rank{os.environ['RANK']}.pt")
+    return history
+Trainer.run = spy
+main()
+""")
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node", 2, "--master-addr", "127.0.0.1"]
+    words = [*launch, "--master-port", port, script, "train", people, "-o", "run", "--aligned"]
+    result = subprocess.run(
+        [sys.executable, *map(str, [*words, *WORDS, "--epochs", 2, "--attention", "bam"])],
+        cwd=tmp_path,
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("Trained for 6 steps") == 1 and "30 get their masks" in result.stdout
+    (keys, weights), (other_keys, other_weights) = (
+        torch.load(tmp_path / f"rank{n}.pt") for n in (0, 1)
+    )
+    assert all(len(set(a + b)) == 2 * len(a) == 8 for a, b in zip(keys, other_keys, strict=True))
+    assert all(map(torch.equal, weights, other_weights))
+    assert torch.equal(
+        checkpoint.load(tmp_path / "run/model.safetensors")[0].conv1.weight, weights[0]
+    )
+
+
+def test_the_command_explains_a_flat_folder_and_then_trains_on_it(people, tmp_path, cli):
+    (flat := tmp_path / "flat").mkdir()
+    for path in people.glob("*/*"):
+        shutil.copy(path, flat)
+    (flat / "p0-empty.png").touch()
+    words = ["train", flat, "-o", tmp_path / "run", "--aligned", "--epochs", 1, *WORDS]
+    result = cli(*words)
+    assert result.exit_code == 1 and "--person" in result.output
+    result = cli(*words, "--person", r"^p\d", "--compact")
+    assert result.exit_code == 1 and "p0-empty.png: the file is empty" in result.output
+    assert "Aligned 30 of 31 images; people: 3" in result.output
+    assert read_image(tmp_path / "run" / "curves.png").std() > 0
+    sheet, models = tmp_path / "cam.png", ["--model", tmp_path / "run"] * 2
+    assert (
+        cli("cam", sample_portrait(), "-o", sheet, "--mask", "--detector", "hog", *models).exit_code
+        == 0
+    )
+    assert read_image(sheet).shape[1] > 3 * 224
+    assert load_model(tmp_path / "run" / "compact.safetensors")(
+        np.zeros((1, 112, 112, 3), np.uint8)
+    ).shape == (1, 8)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["--crop", "x"], ["--crop", "nan"], ["--depths", "1,2"], ["--whole"], ["--teacher", "nobody"]],
+)
+def test_wrong_usage_is_refused_before_any_work(people, tmp_path, cli, words):
+    assert cli("train", people, "-o", tmp_path / "run", *words).exit_code == 2
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_study_trains_each_model_once_and_reports_each_case(people, tmp_path, cli, monkeypatch):
+    trained = []
+
+    def note(self):
+        shape, settings = self.settings.architecture, self.settings
+        trained.append((shape.attention, shape.crop, settings.mask_probability))
+        number = len(trained)
+        self.history.held_out.append({"images": 6, "clean": number, "masked": 50 + 2 * number})
+
+    monkeypatch.setattr(loop.Trainer, "_test", note)
+    monkeypatch.setattr(loop, "write_curves", lambda *_: None)
+    words = ["study", people, "-o", tmp_path, "--aligned", "--epochs", 1, "--crops", 0.7, *WORDS]
+    assert cli(*words, "--part", "cropping").exit_code == 0
+    assert trained[:4] == [("cbam", 0.7, 1), ("cbam", 0.7, 0), ("cbam", None, 1), ("cbam", None, 0)]
+    text = (tmp_path / "study.md").read_text()
+    assert "| 0.7 | 52.00 (85.46) | 1.00 (86.85) | 54.00 (82.53) |" in text
+    assert "| Gain of 0.7 over uncut | -4.00 (-3.04) | -2.00 (+40.02) | -4.00 (+38.84) |" in text
+    assert cli(*words).exit_code == 0
+    assert len(trained) == len(json.loads((tmp_path / "study.json").read_text())["models"]) == 18
+    assert "not run" not in (tmp_path / "study.md").read_text()
+    assert all(read_image(tmp_path / f"{name}.png").std() for name in ("cropping", "comparison"))
+
+
+def test_the_study_takes_whole_grey_images_with_the_person_in_the_name(people, tmp_path, cli):
+    for path in people.glob("*/*"):
+        write_image(tmp_path / "in" / f"{path.stem}.pgm", read_image(path)[:, :80])
+    words = ["study", tmp_path / "in", "-o", tmp_path / "run", "--whole", "--person", r"^(p\d)-"]
+    assert cli(*words).exit_code == 2
+    result = cli(*words, "--part", "plain", "--epochs", 1, *WORDS)
+    assert result.exit_code == 0 and "6 held-out faces of 3 people" in result.output
+    models = json.loads((tmp_path / "run" / "study.json").read_text())["models"]
+    assert [model["attention"] for model in models] == ["none", "bam", "se", "cbam"]
+    assert all("masked" not in model["held_out"] for model in models)
+
+
+def test_the_full_study_has_68_models():
+    from maskgen.recognition.settings import StudySettings
+    from maskgen.recognition.study_report import plan
+
+    rows = [row for table in plan(StudySettings()) for row in table.rows.values()]
+    assert len({cell.variant for row in rows for cell in row.values()}) == 68
+    assert all(cell.paper for row in rows for cell in row.values())
+
+
+def test_the_recipe_runs_from_chips_to_a_model_card(tmp_path, portrait, face):
+    from maskgen.faces.align import similarity, warp
+    from maskgen.faces.recogniser import CHIP_POINTS
+
+    chip = warp(portrait, similarity(face.five_points, CHIP_POINTS * 224 / 150), 224)
+    for number in range(10):
+        write_image(tmp_path / "chips" / f"{number}.jpg", chip // 2 + 10 * number)
+    checkpoint.save(start := tmp_path / "start.safetensors", loop.Network(TINY), {"steps": 1})
+    recipe = Path(__file__).parents[1] / "recipes" / "reference_model.py"
+    words = [recipe, tmp_path / "chips", "-o", tmp_path / "run", "--init", start, "--epochs", 1]
+    subprocess.run([sys.executable, *map(str, [*words, *WORDS])], check=True)
+    assert "| 10 faces, without identities" in (tmp_path / "run" / "MODEL_CARD.md").read_text()
+    network, _ = checkpoint.load(tmp_path / "run" / "model" / "compact.safetensors")
+    assert (network.architecture.embedding, network.architecture.crop) == (128, 0.55)
