@@ -19,6 +19,7 @@ from maskgen.errors import MaskgenError
 from maskgen.files import atomic
 
 MAX_BYTES = 8 << 30
+_OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
 _LITERALS = {
     *("INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "FLOAT", "BINFLOAT"),
     *("STRING", "BINSTRING", "SHORT_BINSTRING", "BINBYTES", "SHORT_BINBYTES", "BINBYTES8"),
@@ -113,15 +114,19 @@ def _walk(stream: io.BytesIO) -> Any:
         elif code == "BUILD":
             state = stack.pop()
             stack[-1].state = state
-        elif code not in ("PROTO", "FRAME", "STOP"):
+        elif code not in ("PROTO", "FRAME"):
             raise ValueError(f"it holds more than images and labels ({code})")
     return stack.pop()
 
 
 def _opcodes(stream: io.BytesIO) -> Iterator[tuple[str, Any]]:
     """Yield each opcode's name and argument. Python 2's strings come as Latin-1 text."""
-    for opcode, value, _ in pickletools.genops(stream):
-        yield opcode.name, value
+    while (code := stream.read(1)) != pickle.STOP:
+        opcode = _OPCODES[code]
+        if code == pickle.STRING:  # pickletools reads this one as ASCII
+            yield opcode.name, stream.readline()[1:-2].decode("unicode_escape")
+        else:
+            yield opcode.name, opcode.arg.reader(stream) if opcode.arg else None
 
 
 def _plain_bytes(item: Any) -> bytes:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from maskgen.benchmark.settings import METRICS
+from maskgen.errors import MaskgenError
 from maskgen.settings import check_choice
 
 Faces = NDArray[np.uint8]
@@ -42,4 +43,10 @@ class Embedder:
         check_choice("metric", self.metric, METRICS)
 
     def __call__(self, faces: Faces) -> NDArray[np.float32]:
-        return np.asarray(self.embed(faces), dtype=np.float32)
+        output = self.embed(faces)
+        if hasattr(output, "detach"):  # a torch tensor, which may be on a GPU or in half precision
+            output = output.detach().float().cpu().numpy()
+        try:
+            return np.array(output, dtype=np.float32)  # a copy: a model may reuse its memory
+        except (TypeError, ValueError) as error:
+            raise MaskgenError(f"{self.name} must return one array of numbers: {error}") from error

@@ -110,7 +110,7 @@ class _Run:
             batch = hide_below(batch, points[:2], settings.crop)
         views = [batch, batch[:, :, ::-1].copy()] if settings.flip else [batch]
         started = time.perf_counter()
-        outputs = [model(view).copy() for view in views]  # a model may reuse its output's memory
+        outputs = [model(view) for view in views]
         self.seconds += time.perf_counter() - started
         width = outputs[0].shape[-1:] if self.vectors is None else self.vectors.shape[1:]
         for output in outputs:

@@ -95,14 +95,13 @@ def _ticks(low: float, high: float) -> list[tuple[float, str]]:
 
 
 def _worst(result: Result) -> dict[str, Any]:
-    """List each class's errors, the furthest past the threshold first."""
-    thresholds = result.metrics.thresholds[[pair.fold for pair in result.pairs]]
+    """List each class's errors, the worst first."""
     wrong = np.flatnonzero(~result.metrics.correct)
-    wrong = wrong[np.argsort(-np.abs(result.scores - thresholds)[wrong], kind="stable")]
+    wrong = wrong[np.argsort(result.scores[wrong], kind="stable")]
     sign = 1 if result.metric == "cosine" else -1
     groups = {}
     for title, same in (("One person, judged as two", True), ("Two people, judged as one", False)):
-        rows = [row for row in wrong if result.pairs[row].same == same]
+        rows = [row for row in (wrong if same else wrong[::-1]) if result.pairs[row].same == same]
         shown = [(result.pairs[row], sign * result.scores[row] + 0.0) for row in rows[:_WORST]]
         groups[title] = {"count": len(rows), "shown": shown}
     return groups

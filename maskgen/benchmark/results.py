@@ -139,7 +139,7 @@ def to_json(results: Sequence[Result]) -> dict[str, Any]:
 def tables(results: Sequence[Result]) -> dict[str, Table]:
     """Return the tables of the terminal and the report, by title. Each starts with its header."""
     first, names = results[0], [result.model.name for result in results]
-    rates = [f"TAR@{far:g}" for far in first.metrics.tar_at_far]
+    rates = [f"TAR@FAR={100 * far:g}%" for far in first.metrics.tar_at_far]
     summary = [["Model", "Accuracy", "Std", "Std error", "AUC", "EER", *rates]]
     for result in results:
         m = result.metrics

@@ -72,20 +72,25 @@ def command(
     from maskgen.benchmark.datasets import open_benchmark
     from maskgen.benchmark.evaluate import evaluate, open_baseline
     from maskgen.benchmark.results import format_results, to_json
+    from maskgen.dataset.folder import RUN_FILE
     from maskgen.files import write_bytes
     from maskgen.recognition.models import load_models
 
+    for output, suffixes in ((json_path, (".json",)), (report, (".html", ".htm"))):
+        if (
+            output
+            and output.exists()
+            and (output.suffix not in suffixes or output.name == RUN_FILE)
+        ):
+            raise SettingsError(
+                f"{output} exists and is not an earlier result: choose another name"
+            )
+    if report and report == json_path:
+        raise SettingsError("--json and --report need different names")
     settings = options.build(EvalSettings, values)
     preprocessing = options.build(Preprocessing, values)
     benchmark = open_benchmark(dataset, pairs, landmarks, settings.aligned)
     clean = open_baseline(baseline, benchmark, pairs, settings) if baseline else None
-    inputs = [dataset, benchmark.pair_list, landmarks, baseline, dataset / "run.json", *specs]
-    taken = {Path(path).resolve() for path in inputs if path}
-    for output in filter(None, (json_path, report)):
-        if output.resolve() in taken:
-            raise SettingsError(f"{output} is already an input or an output: choose another name")
-        taken.add(output.resolve())
-
     models = load_models(specs, device, preprocessing)
     with options.progress_bar("image") as progress:
         results = evaluate(benchmark, models, settings, clean, progress)

@@ -44,8 +44,11 @@ _SIZE_ARITHMETIC: dict[str, Callable[..., Any]] = {
     "math.trunc": math.trunc, "torch.sym_int": int, "torch.sym_float": float,
     "torch.sym_max": max, "torch.sym_min": min, "torch.sym_not": operator.not_,
 }  # fmt: skip
-# The only operators that may be given text: elsewhere it could name a file.
-_TEXT_ARGUMENTS = {"approximate", "equation", "interpolation", "mode", "padding", "rounding_mode"}
+# An operator that takes any other text is refused, because that text could name a file.
+_TEXT_ARGUMENTS = {
+    "approximate", "equation", "indexing", "mode", "norm", "ord", "padding", "reduce",
+    "rounding_mode",
+}  # fmt: skip
 _ADVICE = "export the model to ONNX instead"
 
 
@@ -154,10 +157,6 @@ class _Program:
             name, value = given["name"], self._read_value(given["arg"])
             if name in ("training", "train") and value is True:
                 raise MaskgenError("it was exported in training mode: call model.eval() first")
-            if isinstance(value, str) and (
-                name not in _TEXT_ARGUMENTS or node["target"] in _SIZE_ARITHMETIC
-            ):
-                raise MaskgenError(f"it passes text to {node['target']!r}: {_ADVICE}")
             if given["kind"] == 2:
                 keywords[name] = value
             else:
@@ -221,5 +220,7 @@ def _operator(target: str) -> Callable[..., Any]:
         found = getattr(getattr(torch.ops.aten, match[1], None), match[2], None)
         # TorchScript's built-ins, such as `save`, share the namespace but have no kernel.
         if isinstance(found, torch._ops.OpOverload) and torch._C._dispatch_has_kernel(found.name()):
-            return found
+            texts = {given.name for given in found._schema.arguments if "str" in str(given.type)}
+            if texts <= _TEXT_ARGUMENTS:
+                return found
     raise MaskgenError(f"it calls {target[:80]!r}, which is not a plain operator: {_ADVICE}")

@@ -1,0 +1,208 @@
+"""`eval-pairs`, from the images to the JSON and the page."""
+
+import json
+import re
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from bench_helpers import (
+    lfw_style,
+    pair_rows,
+    run_without,
+    tiny_embed,
+    write_crops,
+    write_list,
+    write_onnx,
+)  # fmt: skip
+
+from maskgen import evaluate_pairs, mask_dataset
+from maskgen.benchmark.embedder import Embedder
+from maskgen.benchmark.settings import EvalSettings
+from maskgen.errors import MaskgenError
+from maskgen.faces.align import align
+from maskgen.images import read_image, write_image
+from maskgen.recognition import load_model
+
+
+@pytest.fixture(scope="module")
+def crops(tmp_path_factory):
+    return write_crops(tmp_path_factory.mktemp("crops"), noise=120)
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    return write_crops(tmp_path_factory.mktemp("clean"))
+
+
+@pytest.fixture(scope="module")
+def onnx_file(tmp_path_factory):
+    return write_onnx(tmp_path_factory.mktemp("model") / "pixels.onnx")
+
+
+def shown(dataset, **options):
+    """Return every face that a model is given."""
+    batches = []
+    evaluate_pairs(dataset, lambda faces: batches.append(faces) or tiny_embed(faces), **options)
+    return np.concatenate(batches)
+
+
+def vectors_of(folder, embed=tiny_embed):
+    return [embed(np.stack([read_image(folder / row[n]) for row in pair_rows()])) for n in (0, 1)]
+
+
+def cosines(a, b):
+    return (a * b).sum(axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
+
+
+def test_scores_are_cosines_or_distances_whatever_the_batch_size(crops):
+    a, b = vectors_of(crops)
+    result = evaluate_pairs(crops, tiny_embed, settings=EvalSettings(batch_size=7))
+    assert result.scores == pytest.approx(cosines(a, b), abs=1e-5)
+    result = evaluate_pairs(crops, Embedder(tiny_embed, metric="euclidean"))
+    assert result.scores == pytest.approx(-np.linalg.norm(a - b, axis=1), rel=1e-5)
+
+
+def test_flip_adds_the_mirror_images_embedding(crops):
+    both = vectors_of(crops, lambda faces: tiny_embed(faces) + tiny_embed(faces[:, :, ::-1]))
+    result = evaluate_pairs(crops, tiny_embed, settings=EvalSettings(flip=True))
+    assert result.scores == pytest.approx(cosines(*both), abs=1e-5)
+
+
+def test_a_model_that_changes_its_input_or_reuses_its_output_is_scored_rightly(crops):
+    memory = np.empty((64, 48), np.float32)
+
+    def careless(faces):
+        memory[: len(faces)] = tiny_embed(faces)
+        faces[:] = 0
+        return memory[: len(faces)]
+
+    settings = EvalSettings(flip=True)
+    scores = [evaluate_pairs(crops, f, settings=settings).scores for f in (careless, tiny_embed)]
+    assert (scores[0] == scores[1]).all()
+
+
+def test_crops_are_used_as_they_are_and_each_picture_is_embedded_once(tmp_path, crops):
+    copy = shutil.copytree(crops, tmp_path / "copy")
+    shutil.copy(copy / "Person_a_0001.jpg", copy / "Person_t_0002.jpg")
+    faces = shown(copy)
+    assert len(faces) == 39
+    assert (faces[0] == read_image(copy / "Person_a_0001.jpg")).all()
+
+
+def test_crop_hides_the_rows_from_the_proportion_down(crops):
+    whole, cut = shown(crops), shown(crops, settings=EvalSettings(crop=0.3))
+    assert (cut[:, :62] == whole[:, :62]).all()  # 51.6 + 0.3 × 35.2
+    assert (cut[:, 62:] == 128).all()
+
+
+def test_photos_are_aligned_by_stored_points_or_by_mtcnn(tmp_path, portrait, face):
+    pytest.importorskip("facenet_pytorch")
+    for name, shift in (("a.jpg", 0), ("b.jpg", 20)):
+        write_image(tmp_path / "in" / name, lfw_style(portrait, shift))
+    pairs = write_list(tmp_path / "list.txt", [("a.jpg", "b.jpg", n % 2) for n in range(20)])
+    five = face.five_points + np.array([-99, 10])
+    rows = [(name, *(five + np.array([x, 0])).ravel()) for name, x in (("a.jpg", 0), ("b.jpg", 20))]
+    points = write_list(tmp_path / "points.txt", rows)
+    expected = align(portrait, face.five_points).astype(int)
+    assert np.abs(shown(tmp_path / "in", pairs=pairs, landmarks=points) - expected).mean() < 3
+    assert np.abs(shown(tmp_path / "in", pairs=pairs) - expected).mean() < 20
+    assert evaluate_pairs(tmp_path / "in", tiny_embed, pairs).alignment == {"mtcnn": 2}
+    mask_dataset(tmp_path / "in", tmp_path / "masked")
+    assert evaluate_pairs(tmp_path / "masked", tiny_embed, pairs).alignment == {"landmarks": 2}
+    failed = run_without(
+        ["torch"], "eval-pairs", tmp_path / "in", "--pairs", pairs, "--model", "dlib"
+    )
+    assert "--landmarks or --aligned" in failed.stderr and ".[torch]" in failed.stderr
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (lambda faces: tiny_embed(faces) * np.nan, r"NaN.*Person_a_0001\.jpg"),
+        (lambda faces: tiny_embed(faces) * 0, "zero embedding"),
+        (lambda faces: tiny_embed(faces)[1:], "one row for each face"),
+        (lambda faces: tiny_embed(faces)[:, 0], "one row for each face"),
+        (lambda faces: [None] * len(faces), "one row for each face"),
+        (lambda faces: {"embeddings": tiny_embed(faces)}, "array of numbers"),
+        ("dlib", "load_model"),
+    ],
+)
+def test_bad_embeddings_give_no_number(crops, model, message):
+    with pytest.raises(MaskgenError, match=message):
+        evaluate_pairs(crops, model)
+
+
+def test_bad_data_gives_no_number(tmp_path, crops):
+    copy = shutil.copytree(crops, tmp_path / "copy")
+    with pytest.raises(MaskgenError, match=r"few\.txt: fold 5 has no different-person"):
+        evaluate_pairs(copy, tiny_embed, write_list(tmp_path / "few.txt", pair_rows()[:10]))
+    (copy / "Person_b_0002.jpg").write_bytes(b"")
+    with pytest.raises(MaskgenError, match=r"Person_b_0002\.jpg.*empty"):
+        evaluate_pairs(copy, tiny_embed)
+    (copy / "Person_b_0002.jpg").unlink()
+    with pytest.raises(MaskgenError, match=r"lacks 1 of the 40.*Person_b_0002\.jpg"):
+        evaluate_pairs(copy, tiny_embed)
+
+
+def test_a_baseline_is_matched_pair_by_pair(tmp_path, crops):
+    twin = shutil.copytree(crops, tmp_path / "twin")
+    write_list(twin / "pairs.txt", sorted(pair_rows(), key=lambda row: -row[2]))
+    result = evaluate_pairs(crops, tiny_embed, baseline=twin)
+    assert result.accuracy < 100 and result.drop == {"drop": 0, "drop_interval": [0, 0]}
+    write_list(twin / "pairs.txt", pair_rows()[4:] + pair_rows()[:4])
+    with pytest.raises(MaskgenError, match="has other pairs"):
+        evaluate_pairs(crops, tiny_embed, baseline=twin)
+
+
+def test_the_command_compares_models_without_torch_or_dlib(tmp_path, crops, clean, onnx_file):
+    out = tmp_path / "results.json"
+    models = ("--model", onnx_file, "--model", "dlib", "--channels", "bgr")
+    done = run_without(
+        ["torch", "dlib"], "eval-pairs", crops, *models, "--baseline", clean, "--json", out
+    )
+    assert done.returncode == 0, done.stderr
+    saved = json.loads(out.read_text())
+    assert [model["model"] for model in saved["models"]] == ["pixels", "dlib"]
+    assert (saved["pairs"], len(saved["folds"]), saved["baseline"]["accuracy"]) == (40, 10, 100)
+    assert saved["accuracy"] == pytest.approx(np.mean(saved["folds"]))
+    assert saved["drop"] == pytest.approx(100 - saved["accuracy"])
+    assert "pixels: 112×112 ArcFace alignment, BGR, (x - 127.5) / 127.5" in done.stdout
+    assert re.search(rf"pixels +{saved['accuracy']:.2f} +{saved['std']:.2f}", done.stdout)
+
+
+def test_an_output_never_replaces_an_input(crops, onnx_file, cli):
+    for path in (crops / "pairs.txt", crops / "Person_a_0001.jpg", onnx_file):
+        assert cli("eval-pairs", crops, "--model", onnx_file, "--json", path).exit_code == 2
+
+
+@pytest.fixture
+def page(tmp_path, crops, clean, onnx_file, cli):
+    model = shutil.copy(onnx_file, tmp_path / "<script>x&y.onnx")
+    report = tmp_path / "report.html"
+    result = cli("eval-pairs", crops, "--model", model, "--baseline", clean, "--report", report)
+    assert result.exit_code == 0
+    return report
+
+
+def test_the_page_is_self_contained_and_keeps_names_as_text(page):
+    text = page.read_text(encoding="utf-8")
+    assert "&lt;script&gt;x&amp;y" in text and "<script" not in text
+    sources = re.findall(r'(?:src|href)="([^"]*)"', text)
+    assert sources and all(source.startswith("data:image/jpeg") for source in sources)
+    assert (text.count("<polyline"), text.count("<polygon")) == (4, 2)
+    assert not re.search(r'points="[^"]*(nan|inf)', text)
+
+
+def test_the_example_runs(clean, capsys):
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples/score_own_model.py"))
+    example["main"](str(clean))
+    assert float(re.search(r"whole face: ([\d.]+)%", capsys.readouterr().out)[1]) > 80
+
+
+def test_published_mlfw_is_hard_for_dlib_but_better_than_chance(data, tmp_path):
+    rows = (data / "mlfw/pairs_1000.txt").read_text().splitlines()
+    pairs = write_list(tmp_path / "list.txt", [[row] for row in rows[::5]])
+    assert 0.6 < evaluate_pairs(data / "mlfw", load_model("dlib"), pairs).metrics.auc < 0.85
