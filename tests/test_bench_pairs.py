@@ -13,6 +13,7 @@ from maskgen.benchmark.locate import find_images, find_pair_list, read_points
 from maskgen.benchmark.make_pairs import make_pairs
 from maskgen.benchmark.pairs import Pair, assign_folds, format_pairs, read_pairs
 from maskgen.errors import MaskgenError
+from maskgen.faces.align import ARCFACE_POINTS
 
 ROWS = pair_rows()
 EXPECTED = [Pair(a, b, bool(same), index // 4) for index, (a, b, same) in enumerate(ROWS)]
@@ -46,6 +47,7 @@ def touch(folder, *names):
         "My pairs\n# made by hand\nfirst;second;same\n" + lines("{0}; {1}; {3};"),
         lines('"{0}","{1}","{2}"'),
         lines("{2} {0} {1}"),
+        lines("{0} {1} {2:e}"),
         ",a,b,is_same\n" + lines("{4},{0},{1},{2}.0"),
         "a,b,same_person,score\n" + lines("{0},{1},{2},1"),
         "name same_person\r\n" + lines("{0} {2}\r\n{1} {2}", "\r\n"),
@@ -105,6 +107,7 @@ def test_the_real_lists_have_ten_folds_of_300_and_300(data, name):
         ("Ann 1\nAnn 1 2", "line 1: cannot read"),
         ("a.jpg b.jpg 1 0", "line 1: cannot read"),
         ("a.jpg b.jpg 1\nc.jpg 1", "line 2: its layout differs"),
+        ("a.jpg b.jpg 1\nTotal 1 1", "line 2: its layout differs"),
         ("a.jpg 1\nb.jpg 0", "line 2: the two lines"),
         ("a.jpg 1\nb.jpg 1\nc.jpg 0", "line 3: this image has no partner"),
         ("10 300\nAnn 1 2", "promises 6000 pairs, but it holds 1"),
@@ -167,12 +170,19 @@ def test_two_lists_in_a_folder_need_a_choice(tmp_path):
         find_pair_list(touch(tmp_path, "pairsDevTest.txt", "pairsDevTrain.txt"))
 
 
-def test_points_are_read_by_name_and_a_short_row_is_an_error(tmp_path):
+def test_points_are_read_by_name_and_another_layout_is_an_error(tmp_path):
     path, files = tmp_path / "points.csv", {"x": tmp_path / "Ann Lee/1.jpg"}
-    path.write_text(
-        "name,x1,y1\nBo/1.jpg" + ",3,9" * 4 + ",0,0\nAnn Lee/1.jpg,0,1,2,3,4,5,6,7,8,9.5\n"
-    )
-    assert read_points(path, files)["x"].ravel().tolist() == [*range(9), 9.5]
+
+    def row(name, points):
+        return ",".join([name, *map(str, points.ravel())]) + "\n"
+
+    five = ARCFACE_POINTS + 70
+    path.write_text("name,x1,y1\n" + row("Bo/1.jpg", five * 2) + row("Ann Lee/1.jpg", five))
+    assert (read_points(path, files)["x"] == five).all()
+    for wrong in (five.T, five[:, ::-1], five[[1, 0, 2, 4, 3]]):
+        path.write_text(row("Ann Lee/1.jpg", wrong))
+        with pytest.raises(MaskgenError, match="do not form faces"):
+            read_points(path, files)
     path.write_text("a.jpg 1 2 3\n")
     with pytest.raises(MaskgenError, match="line 1"):
         read_points(path, files)

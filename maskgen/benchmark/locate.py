@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,14 @@ import numpy as np
 from maskgen.dataset.folder import is_run_folder
 from maskgen.dataset.sources import list_images
 from maskgen.errors import MaskgenError
+from maskgen.faces.align import ARCFACE_POINTS, alignment_matrix
 from maskgen.files import read_text
 from maskgen.images import Points, is_image_name
 
 ALIGNED, ORIGIN = "aligned", "origin"
 PAIRS, PROTOCOL, LANDMARKS = "pairs.txt", "protocol.tsv", "landmarks.tsv"
 _CALFW_SUFFIX = "_5loc_attri.txt"
+_MOST_MISFIT = 15  # LFW gives 3, a full profile 14, and columns in another order 16 or more
 
 Parts = tuple[str, ...]
 
@@ -96,7 +99,8 @@ def find_images(folder: Path, names: Iterable[str], aligned: bool) -> dict[str, 
 def calfw_points(folder: Path, files: Mapping[str, Path]) -> dict[str, Points]:
     """Read the five points that CALFW and CPLFW ship, inside the folder or beside it."""
     pattern = "*" + _CALFW_SUFFIX
-    beside = folder.resolve().parent.glob(f"C[AP]_landmarks/{pattern}")
+    full = folder.resolve()  # LFW has the same file names, so only CALFW's own layout will do
+    beside = full.parent.glob(f"C[AP]_landmarks/{pattern}") if full.name == "images" else ()
     stored = {p.name.removesuffix(_CALFW_SUFFIX): p for p in (*beside, *folder.rglob(pattern))}
     return {
         name: _five(read_text(stored[file.stem]), str(stored[file.stem]))
@@ -120,6 +124,11 @@ def read_points(path: Path, files: Mapping[str, Path]) -> dict[str, Points]:
             raise MaskgenError(f"{path}, line {number}: expected an image's name and ten numbers")
     if not rows:
         raise MaskgenError(f"{path} holds no rows of an image's name and ten numbers")
+    if np.median([_misfit(five) for five in islice(rows.values(), 200)]) > _MOST_MISFIT:
+        raise MaskgenError(
+            f"{path}: its points do not form faces. Give x then y for each of the image-left eye, "
+            "the other eye, the nose tip, and the mouth's left and right corners"
+        )
     index = _Index(rows)
     found = {name: index.matches(file.absolute().as_posix()) for name, file in files.items()}
     return {name: rows[max(keys, key=len)] for name, keys in found.items() if keys}
@@ -151,7 +160,7 @@ class _Index:
         elif not close:
             # `Ann/Ann_1.jpg` says who it shows, so it may lie anywhere; `Ann/1.jpg` doesn't.
             anywhere = wanted[-1].startswith(wanted[-2])
-            close = [r for key, rows in folders.items() if anywhere or not key for r in rows]
+            close = [row for key in (folders if anywhere else [""]) for row in folders.get(key, [])]
         return [path for _, path in [row for row in close if row[0][-1] == wanted[-1]] or close]
 
 
@@ -171,6 +180,13 @@ def _one_ends_the_other(a: Parts, b: Parts) -> bool:
 
 def _in_aligned_folder(path: str) -> bool:
     return ALIGNED in path.rpartition("/")[0].lower()
+
+
+def _misfit(five: Points) -> float:
+    """Return how far the aligned points stay from ArcFace's, in pixels of the crop."""
+    matrix = alignment_matrix(five)
+    placed = five @ matrix[:, :2].T + matrix[:, 2]
+    return float(np.linalg.norm(placed - ARCFACE_POINTS, axis=1).mean())
 
 
 def _five(text: str, where: str) -> Points:

@@ -14,9 +14,9 @@ from maskgen.errors import MaskgenError
 from maskgen.files import read_text
 from maskgen.images import is_image_name
 
-_LABELS = dict.fromkeys(("1", "1.0", "true", "yes", "same", "genuine"), True) | dict.fromkeys(
-    ("0", "0.0", "-1", "false", "no", "different", "impostor", "imposter"), False
-)
+_SAME = ("true", "yes", "same", "genuine", 1)
+_DIFFERENT = ("false", "no", "different", "impostor", "imposter", 0, -1)
+_LABELS = dict.fromkeys(_SAME, True) | dict.fromkeys(_DIFFERENT, False)
 _LABEL_COLUMN = re.compile(r"same|label|match|target|genuine")
 _NUMBER = re.compile(r"[0-9]{1,9}(\.0+)?")
 _LAYOUTS = (
@@ -33,6 +33,10 @@ class Pair(NamedTuple):
     same: bool
     fold: int = -1
     scenario: str = ""
+
+
+class _LfwPair(Pair):
+    """A row that names people and numbers, and no files."""
 
 
 class _Half(NamedTuple):
@@ -75,7 +79,7 @@ def read_pairs(path: Path) -> list[Pair]:
         folds = assign_folds(np.array([pair.same for pair in pairs]), count).tolist()
     else:
         folds = _number_folds(path, pairs)
-    return [pair._replace(fold=fold) for pair, fold in zip(pairs, folds, strict=True)]
+    return [Pair(*p[:3], fold, p.scenario) for p, fold in zip(pairs, folds, strict=True)]
 
 
 def assign_folds(same: NDArray[np.bool_], count: int = FOLDS) -> NDArray[np.intp]:
@@ -122,6 +126,13 @@ def _integer(cell: str) -> int:
     return int(float(cell))
 
 
+def _label(cell: str) -> bool | None:
+    try:
+        return _LABELS.get(float(cell))
+    except ValueError:
+        return _LABELS.get(cell.lower())
+
+
 def _names_image(line: str) -> bool:
     return any(is_image_name(word) for word in re.split(r'[\s,;"]+', line))
 
@@ -152,7 +163,7 @@ def _parse(cells: list[str], header: list[str]) -> Pair | _Half | None:
     if images == [0] and len(cells) == 2:
         if _NUMBER.fullmatch(cells[1]):
             return _Half(cells[0], _integer(cells[1]))
-        label = _LABELS.get(cells[1].lower())
+        label = _label(cells[1])
         return None if label is None else _Half(cells[0], int(label))
     if images or len(cells) not in (3, 4):
         return None
@@ -160,26 +171,26 @@ def _parse(cells: list[str], header: list[str]) -> Pair | _Half | None:
     if not (_NUMBER.fullmatch(lfw[1]) and _NUMBER.fullmatch(lfw[3])):
         return None
     first, second = (f"{lfw[i]}/{lfw[i]}_{_integer(lfw[i + 1]):04d}.jpg" for i in (0, 2))
-    return Pair(first, second, lfw[0] == lfw[2])
+    return _LfwPair(first, second, lfw[0] == lfw[2])
 
 
 def _parse_columns(cells: list[str], images: list[int], header: list[str]) -> Pair | None:
     """Read two names and a label. With more columns than that, the header must say which."""
     first, second = (cells[index] for index in images)
     if len(cells) == 3:
-        label = _LABELS.get(cells[3 - sum(images)].lower())
+        label = _label(cells[3 - sum(images)])
         return None if label is None else Pair(first, second, label)
     if len(header) not in (len(cells), len(cells) - 1):  # a row index has no heading
         return None
     named = dict(zip(reversed(header), reversed(cells), strict=False))
-    labels = [cell for column, cell in named.items() if _LABEL_COLUMN.search(column)]
+    labels = [_label(cell) for column, cell in named.items() if _LABEL_COLUMN.search(column)]
     fold = named.get("fold")
-    if len(labels) != 1 or labels[0].lower() not in _LABELS:
+    if len(labels) != 1 or labels[0] is None:
         return None
     if fold is not None and not _NUMBER.fullmatch(fold):
         return None
     number = -1 if fold is None else _integer(fold)
-    return Pair(first, second, _LABELS[labels[0].lower()], number, named.get("scenario", ""))
+    return Pair(first, second, labels[0], number, named.get("scenario", ""))
 
 
 def _join_halves(path: Path, rows: dict[int, Pair | _Half]) -> list[Pair]:
