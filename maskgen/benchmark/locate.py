@@ -20,7 +20,7 @@ from maskgen.images import Points, is_image_name
 ALIGNED, ORIGIN = "aligned", "origin"
 PAIRS, PROTOCOL, LANDMARKS = "pairs.txt", "protocol.tsv", "landmarks.tsv"
 _CALFW_SUFFIX = "_5loc_attri.txt"
-_MOST_MISFIT = 15  # LFW gives 3, a full profile 14, and columns in another order 16 or more
+_MOST_MISFIT = 7.5  # faces give about 2, and columns in another order 10 or more
 
 Parts = tuple[str, ...]
 
@@ -183,10 +183,10 @@ def _in_aligned_folder(path: str) -> bool:
 
 
 def _misfit(five: Points) -> float:
-    """Return how far the aligned points stay from ArcFace's, in pixels of the crop."""
+    """Return how far the aligned points stay from ArcFace's rows, which a turned head keeps."""
     matrix = alignment_matrix(five)
     placed = five @ matrix[:, :2].T + matrix[:, 2]
-    return float(np.linalg.norm(placed - ARCFACE_POINTS, axis=1).mean())
+    return float(np.abs(placed - ARCFACE_POINTS)[:, 1].mean())
 
 
 def _five(text: str, where: str) -> Points:
