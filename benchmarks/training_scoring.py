@@ -13,11 +13,24 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from maskgen import evaluate_pairs
+from maskgen.benchmark.embedder import EmbedFunction
 from maskgen.recognition import Architecture, checkpoint
 from maskgen.recognition.inference import Scorer
 from maskgen.recognition.network import Network
+
+
+def score(embed: EmbedFunction, dataset: Path, pairs: Path | None) -> tuple[float, torch.Tensor]:
+    """Return the 10-fold accuracy, and every embedding that went into it."""
+    seen = []
+
+    def keeping(faces: np.ndarray) -> ArrayLike:
+        seen.append(embed(faces))
+        return seen[-1]
+
+    return evaluate_pairs(dataset, keeping, pairs).accuracy, torch.tensor(np.concatenate(seen))
 
 
 def main() -> None:
@@ -57,9 +70,12 @@ def main() -> None:
     for name, median in medians.items():
         ratio = medians["eager fp32"] / median
         print(f"{name:24} {1000 * median / args.faces:6.2f} ms a face  {ratio:.2f}×")
+    exact = None
     for name, embed in ways.items() if args.dataset else ():
-        result = evaluate_pairs(args.dataset, embed, args.pairs)
-        print(f"{name:24} {result.accuracy:6.2f}% on {len(result.pairs):,} pairs")
+        accuracy, embeddings = score(embed, args.dataset, args.pairs)
+        exact = embeddings if exact is None else exact
+        cosine = torch.cosine_similarity(embeddings, exact).mean()
+        print(f"{name:24} {accuracy:6.2f}%  mean cosine to eager fp32 {cosine:.4f}")
 
 
 if __name__ == "__main__":

@@ -174,6 +174,8 @@ def test_a_compact_cbam_resnet50_fits_30_mb_and_keeps_its_weights(tmp_path):
         network.parameters(), checkpoint.load(path)[0].parameters(), strict=True
     ):
         assert (before - after).abs().max() <= before.abs().max() / 253
+    early = checkpoint.load(path)[0].layer2[0].conv2.weight
+    torch.testing.assert_close(early, network.layer2[0].conv2.weight, atol=1e-7, rtol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -27,12 +27,15 @@ STEP = ":step"  # the suffix of the tensor that holds a quantised weight's step 
 def save(path: Path, network: Network, training: dict[str, Any], compact: bool = False) -> None:
     """Write a checkpoint. `training` says how it was made, and holds the count of `steps`.
 
-    A compact checkpoint stores its large weights in 8 bits, and is a quarter of the size.
+    A compact checkpoint stores its large weights in 8 bits. The first two stages keep 16: they
+    are small, and rounding them to 8 would move the embeddings ten times as far as all the rest.
     """
     tensors = {}
     for name, value in network.state_dict().items():
         tensor = value.detach().cpu().contiguous()
-        if compact and tensor.ndim > 1 and tensor.numel() > 10_000:
+        if compact and tensor.ndim > 1 and name.startswith(("layer1", "layer2")):
+            tensor = tensor.half()
+        elif compact and tensor.ndim > 1 and tensor.numel() > 10_000:
             largest = tensor.abs().amax(tuple(range(1, tensor.ndim)), keepdim=True)
             step = tensors[name + STEP] = largest.clamp(min=1e-30) / 127
             tensor = (tensor / step).round().to(torch.int8)

@@ -34,12 +34,14 @@ def _method(settings: TrainSettings, samples: Samples) -> str:
     network = replace(settings.architecture, attention="none").name
     start = {None: "random weights", "imagenet": "ImageNet weights"}.get(settings.init, "a file")
     limit = f", or {settings.minutes:g} minutes if that came first" if settings.minutes else ""
+    epochs = f"{settings.epochs} epoch{'s' * (settings.epochs > 1)}"
     return (
         f"Accuracy (%) on {len(samples.held_out):,} held-out faces of "
         f"{len(samples.crops.people):,} people, after training on {len(samples.train):,}. Each "
-        f"model is a {network}, trained once from {start} for {settings.epochs} epochs{limit}, "
-        f"by {settings.optimizer} at {settings.rate:g} on a {settings.schedule} schedule, with "
-        f"batch {settings.batch} and seed {settings.seed}. In brackets are the paper's figures, "
+        f"model is a {network}, trained once from {start} for {epochs}{limit}, "
+        f"by {settings.optimizer.upper()} at {settings.rate:g} on a {settings.schedule} "
+        f"schedule, with batch {settings.batch} and seed {settings.seed}. "
+        "In brackets are the paper's figures, "
         "for 150 people of CASIA-WebFace.\n\nCase 1 trains and tests on masked faces. Case 2 "
         "trains masked and tests clean, case 3 trains clean and tests masked, and case 4 is clean."
     )
