@@ -48,7 +48,7 @@ def time_peer(command: str, path: Path) -> float:
 
 
 def copy_photos(photos: Iterable[Path], folder: Path) -> Path:
-    """Copy photos into one flat folder, from which the peer writes one file for each face."""
+    """Copy photos into one flat folder."""
     folder.mkdir(parents=True)
     for photo in photos:
         shutil.copyfile(photo, folder / photo.name)

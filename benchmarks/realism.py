@@ -56,7 +56,8 @@ def as_jpeg(pixels: Image) -> Image:
 
 def make(data: Path, peer: str, out: Path, seed: int) -> dict[str, str]:
     rng, masker = np.random.default_rng(seed), Masker()
-    photos = sorted((data / "lfw/images").glob("*/*.jpg"))[1::2]
+    # The look was worked out on the other half of LFW, and on the people whose names start with A.
+    photos = [p for p in sorted((data / "lfw/images").glob("*/*.jpg"))[1::2] if p.name[0] != "A"]
     faces = varied([photos[i] for i in rng.permutation(len(photos))[:1500]])
     pairs: dict[str, list[tuple[Image, Image]]] = {"peer": [], "mlfw": []}
     published = (read_image(p) for p in rng.permutation(sorted((data / "mlfw/aligned").iterdir())))

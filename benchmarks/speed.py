@@ -5,6 +5,8 @@
 Commands are timed whole, with their start-up. The peer uses one core, and is given both.
 """
 
+import re
+import shlex
 import statistics
 import sys
 import tempfile
@@ -41,20 +43,23 @@ def compare(name: str, ours: float, theirs: float, note: str = "") -> None:
     row(name, f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}×", note)
 
 
-def peer_faces(folder: Path) -> str:
+def peer_files(folder: Path) -> str:
     """Count the photos that the peer wrote."""
     return f"{len(list(Path(f'{folder}_masked').iterdir())):,}"
 
 
 def lfw(race: Race, photos: list[Path]) -> None:
     folder = copy_photos(photos, race.scratch / "lfw")
-    theirs = time_peer(race.peer, folder)
+    log = race.scratch / "peer.log"
+    theirs = time_peer(f"{race.peer} --verbose > {shlex.quote(str(log))}", folder)
+    found = sum(map(int, re.findall(r"Faces found: *(\d+)", log.read_text())))
     compare(f"LFW, {len(photos):,} photos, two cores", race.ours(folder), theirs)
     stored = race.out
     compare("one core", race.ours(folder, cores=1), theirs)
     compare("`--look paper`", race.ours(folder, "--look", "paper"), theirs)
     compare("`--landmarks`", race.ours(folder, "--landmarks", stored), theirs)
-    compare("`--faces all`", race.ours(folder, "--faces", "all"), theirs, f"{race.faces():,} faces")
+    seconds = race.ours(folder, "--faces", "all")
+    compare("`--faces all`", seconds, theirs, f"{race.faces():,} faces; the peer found {found:,}")
 
 
 def crops(race: Race, photos: list[Path], data: Path) -> None:
@@ -66,7 +71,7 @@ def crops(race: Race, photos: list[Path], data: Path) -> None:
     theirs = time_peer(race.peer, folder)
     for options in ([], ["--aligned"]):
         seconds = race.ours(folder, *options)
-        note = f"{race.faces():,} masked; the peer wrote {peer_faces(folder)} files"
+        note = f"{race.faces():,} masked; the peer wrote {peer_files(folder)} files"
         compare(f"{len(photos):,} crops of 112×112 {' '.join(options)}", seconds, theirs, note)
 
 

@@ -47,6 +47,13 @@ def test_a_white_mask_takes_the_colour_of_the_light(portrait, face):
     assert warmth((0.7, 0.85, 1)) + 0.08 < warmth((0.9, 0.9, 0.9)) < warmth((1, 0.85, 0.6)) - 0.08
 
 
+@pytest.mark.parametrize(("tint", "is_grey"), [((1, 0.98, 0.95), True), ((1, 0.9, 0.8), False)])
+def test_a_faintly_tinted_scan_counts_as_grey(portrait, face, tint, is_grey):
+    scan = (portrait.mean(axis=2, keepdims=True) * tint).astype(np.uint8)
+    pixels, opacity = paint(scan, face, NATURAL)
+    assert (np.ptp(pixels[opacity == 255], axis=1).max() == 0) == is_grey
+
+
 def test_a_shadow_falls_under_the_chin_and_not_beside_the_jaw():
     pixels, opacity = paint(FLAT, turned(0), NATURAL)
     bottom = np.flatnonzero(opacity[:, 260])[-1]

@@ -1,8 +1,10 @@
 """What a worker does with each input of `apply`."""
 
 import zlib
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,34 +17,85 @@ from maskgen.dataset.tasks import Task
 from maskgen.errors import MaskgenError, NoFaceError, UnreadableError
 from maskgen.faces import Face, centre_face
 from maskgen.faces.search import Search, search
-from maskgen.images import Photo, decode, encode
+from maskgen.images import Image, Photo, decode, encode
 from maskgen.masker import Masker, rng_for
 from maskgen.masking.draw import Coverage
 
 
+_PIXELS_AT_ONCE = 4_000_000
+
+
+class _Output(NamedTuple):
+    row: Row
+    pixels: Image
+    covered: list[Coverage]
+
+
+@dataclass
+class _Input:
+    """One task on its way through the stages. It has a photo only if there is drawing to do."""
+
+    task: Task
+    data: bytes = b""
+    photo: Photo | None = None
+    found: Search | None = None
+    outputs: Iterable[_Output] = ()
+    earlier: list[Row] = field(default_factory=list)
+    fault: UnreadableError | None = None
+
+
 @dataclass(frozen=True)
 class ApplyJob:
+    """Takes photos through each stage together, which keeps that stage in the processor's cache."""
+
     settings: ApplySettings
     masker: Masker
     sink: Sink
     landmarks: Path | None = None
 
     def __call__(self, tasks: list[Task]) -> Part:
-        part = Part()
+        part, group, pixels = Part(), [], 0
         for task in tasks:
-            try:
-                if task.item.is_image:
-                    part.rows += self._rows(part, task)
-                else:
-                    self.sink.carry(part, task)
-            except UnreadableError as error:
-                fields = {"status": "unreadable", "reason": str(error)}
-                place = self.sink.hold_place(part, task)
-                variants = range(self.settings.variants)
-                part.rows += [self._row(task, variant) | fields | place for variant in variants]
+            group.append(entry := self._read(part, task))
+            pixels += entry.photo.pixels.size // 3 if entry.photo else 0
+            if pixels >= _PIXELS_AT_ONCE or task is tasks[-1]:
+                self._finish(part, group)
+                group, pixels = [], 0
         for row in part.rows:
             count_row(part, row)
         return part
+
+    def _read(self, part: Part, task: Task) -> _Input:
+        entry = _Input(task)
+        if task.item.is_image:
+            try:
+                entry.data = task.item.read()
+                entry.earlier = self._earlier_rows(part, task, entry.data)
+                entry.photo = None if entry.earlier else decode(entry.data)
+            except UnreadableError as error:
+                entry.fault = error
+        return entry
+
+    def _finish(self, part: Part, group: list[_Input]) -> None:
+        self._find(part, group)
+        for entry in group:
+            if entry.photo:
+                outputs = self._outputs(entry, entry.photo)
+                # Variants are drawn one at a time as they are stored, however many there are.
+                entry.outputs = list(outputs) if self.settings.variants == 1 else outputs
+        for entry in group:
+            try:
+                if entry.fault:
+                    raise entry.fault
+                if not entry.task.item.is_image:
+                    self.sink.carry(part, entry.task)
+                stored = [self._store(part, entry, *output) for output in enumerate(entry.outputs)]
+                part.rows += entry.earlier + stored
+            except UnreadableError as error:
+                fields = {"status": "unreadable", "reason": str(error)}
+                fields |= self.sink.hold_place(part, entry.task)
+                variants = range(self.settings.variants)
+                part.rows += [self._row(entry.task, variant) | fields for variant in variants]
 
     def _row(self, task: Task, variant: int) -> Row:
         row: Row = {"source": task.item.name, "output": None, "status": None, "faces": []}
@@ -52,56 +105,64 @@ class ApplyJob:
             row["variant"] = variant + 1
         return row
 
-    def _rows(self, part: Part, task: Task) -> list[Row]:
-        data = task.item.read()
-        checksum = zlib.crc32(data)
-        if rows := self._earlier_rows(part, task, checksum):
-            return rows
-        photo = decode(data)
+    def _chosen(self, task: Task) -> list[bool]:
+        """Tell which of a photo's variants are to get a mask."""
         settings = self.settings
-        rng = rng_for(settings.seed, task.item.name)
-        templates = self._templates(rng)
-        found = None
-        for variant, template in enumerate(templates):
-            row = self._row(task, variant)
-            row |= {"size": list(photo.pixels.shape[1::-1]), "crc32": checksum}
-            wanted = rng.random() < settings.probability
-            if found is None and (wanted or settings.labels):
-                found = self._faces(part, task, photo)
-            pixels = photo.pixels.copy() if settings.variants > 1 else photo.pixels
-            covered = (
-                self._draw(row, pixels, found.faces, rng, template) if found and wanted else []
-            )
-            if found and found.others:
-                row["other_faces"] = found.others
-            if covered:
-                row["status"] = "masked"
-                if row["faces"][0]["found_by"] == "centre":
-                    row["reason"] = "no face was found, so the mask is at the centre"
-                output = encode(replace(photo, pixels=pixels))
-            else:
-                row |= _NO_FACE if wanted else {"status": "unmasked"}
-                if found and not wanted:
-                    row["faces"] = [face.to_dict() for face in found.faces]
-                if wanted and settings.no_face == "skip" and settings.format == "folder":
-                    rows.append(row)
-                    continue
-                output = encode(photo) if photo.tagged else data
-            row |= self.sink.add(part, task, variant, output)
-            if settings.labels:
-                row["label"] = labels.label_name(row["output"])
-                self.sink.write(part, row["label"], labels.coverage_png(pixels.shape, covered))
-            rows.append(row)
-        return rows
+        if settings.probability == 1:
+            return [True] * settings.variants
+        chances = rng_for(settings.seed, task.item.name, "chosen").random(settings.variants)
+        return (chances < settings.probability).tolist()
 
-    def _templates(self, rng: np.random.Generator) -> list[str]:
-        """Choose each variant's template. None repeats until all have been used."""
-        names = self.masker.names
+    def _find(self, part: Part, group: list[_Input]) -> None:
+        unknown = []
+        for entry in group:
+            if entry.photo and (self.settings.labels or any(self._chosen(entry.task))):
+                entry.found = self._stored_faces(entry.task, entry.photo)
+                if entry.found is None:
+                    unknown.append((entry, entry.photo.pixels))
+        part.counts["searched"] += len(unknown) if self.landmarks else 0
+        searches = search([pixels for _, pixels in unknown], self.settings.find) if unknown else []
+        for (entry, pixels), found in zip(unknown, searches, strict=True):
+            guess = not found.faces and self.settings.no_face == "centre"
+            entry.found = Search([centre_face(pixels.shape)]) if guess else found
+
+    def _outputs(self, entry: _Input, photo: Photo) -> Iterator[_Output]:
+        """Draw each variant. No template repeats until all have been used."""
+        found, names = entry.found or Search([]), self.masker.names
+        rng = rng_for(self.settings.seed, entry.task.item.name)
         order = rng.random(len(names)).argsort()
-        return [names[order[variant % len(names)]] for variant in range(self.settings.variants)]
+        about: Row = {"size": list(photo.pixels.shape[1::-1]), "crc32": zlib.crc32(entry.data)}
+        if found.others:
+            about["other_faces"] = found.others
+        for variant, chosen in enumerate(self._chosen(entry.task)):
+            row = self._row(entry.task, variant) | about
+            pixels = photo.pixels.copy() if self.settings.variants > 1 else photo.pixels
+            template = names[order[variant % len(names)]]
+            covered = self._draw(row, pixels, found.faces, rng, template) if chosen else []
+            if not chosen:
+                row |= {"status": "unmasked", "faces": [face.to_dict() for face in found.faces]}
+            elif not covered:
+                row |= {"status": "no_face", "reason": "no face was found"}
+            else:
+                row["status"] = "masked"
+                if found.faces[0].found_by == "centre":
+                    row["reason"] = "no face was found, so the mask is at the centre"
+            yield _Output(row, pixels, covered)
+
+    def _store(self, part: Part, entry: _Input, variant: int, output: _Output) -> Row:
+        (row, pixels, covered), photo, settings = output, entry.photo, self.settings
+        if (row["status"], settings.no_face, settings.format) == ("no_face", "skip", "folder"):
+            return row
+        assert photo
+        data = encode(replace(photo, pixels=pixels)) if covered or photo.tagged else entry.data
+        row |= self.sink.add(part, entry.task, variant, data)
+        if settings.labels:
+            row["label"] = labels.label_name(row["output"])
+            self.sink.write(part, row["label"], labels.coverage_png(pixels.shape, covered))
+        return row
 
     def _draw(
-        self, row: Row, pixels: np.ndarray, faces: list[Face], rng: np.random.Generator, first: str
+        self, row: Row, pixels: Image, faces: list[Face], rng: np.random.Generator, first: str
     ) -> list[Coverage]:
         """Mask the faces, and list them in the row. The main face is drawn last, on top."""
         draws = [self.masker.choose(rng, None if n else first) for n in range(len(faces))]
@@ -115,15 +176,6 @@ class ApplyJob:
             if self.settings.labels:
                 row["faces"][0]["outline"] = labels.outline(covered[-1])
         return covered
-
-    def _faces(self, part: Part, task: Task, photo: Photo) -> Search:
-        found = self._stored_faces(task, photo)
-        if found is None:
-            part.counts["searched"] += self.landmarks is not None
-            found = search(photo.pixels, self.settings.find)
-        if not found.faces and self.settings.no_face == "centre":
-            return Search([centre_face(photo.pixels.shape)])
-        return found
 
     def _stored_faces(self, task: Task, photo: Photo) -> Search | None:
         """Return an earlier run's faces, unless it saw no photo of this size or left some out."""
@@ -142,12 +194,13 @@ class ApplyJob:
                 return Search(faces) if everyone else Search(faces[:1], others + len(faces) - 1)
         return None
 
-    def _earlier_rows(self, part: Part, task: Task, checksum: int) -> list[Row]:
+    def _earlier_rows(self, part: Part, task: Task, data: bytes) -> list[Row]:
         """Return this folder's rows for an input that is unchanged and still has its outputs."""
         if not task.earlier:
             return []
         rows = rows_at(self.sink.folder.manifest, task.earlier)
-        files = [row[field] for row in rows for field in ("output", "label") if row.get(field)]
+        checksum = zlib.crc32(data)
+        files = [row[name] for row in rows for name in ("output", "label") if row.get(name)]
         if len(rows) != self.settings.variants or any(r.get("crc32") != checksum for r in rows):
             return []
         if not all((self.sink.folder.path / file).exists() for file in files):
@@ -155,9 +208,6 @@ class ApplyJob:
         part.counts["kept"] += 1
         part.files += files
         return rows
-
-
-_NO_FACE = {"status": "no_face", "reason": "no face was found"}
 
 
 def count_row(part: Part, row: Row) -> None:

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -149,6 +149,7 @@ def parallel_map(
         else:
             jobs = execution.jobs or joblib.cpu_count()
             stack.enter_context(joblib.parallel_config("loky", inner_max_num_threads=1))
+            stack.enter_context(_huge_pages())
             options |= {"n_jobs": min(jobs, count or jobs), "max_nbytes": None}
             options |= {"initializer": _serve, "initargs": (os.getpid(),)}
         returns = "generator" if ordered else "generator_unordered"
@@ -172,6 +173,19 @@ def _join_cluster(address: str, stack: ExitStack) -> tuple[type[Exception], ...]
     except (OSError, ValueError) as error:
         raise MaskgenError(f"cannot reach a Dask scheduler at {address}: {error}") from error
     return distributed.KilledWorker, distributed.CancelledError, TimeoutError
+
+
+@contextmanager
+def _huge_pages() -> Iterator[None]:
+    """Ask glibc for huge pages in new workers: the 68-point model reads all over its 70 MB."""
+    if "GLIBC_TUNABLES" in os.environ:
+        yield
+        return
+    os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
+    try:
+        yield
+    finally:
+        os.environ.pop("GLIBC_TUNABLES", None)
 
 
 def _on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:

@@ -1,5 +1,7 @@
 """ArcFace alignment, and the faces that can be placed without looking at the picture."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -61,6 +63,7 @@ def face_from_five(five: Points) -> Face:
     return Face(placed.box, placed.landmarks, "five-points")
 
 
+@lru_cache(maxsize=8)
 def aligned_face(shape: tuple[int, ...]) -> Face:
     """Return the mean face of an aligned crop of this shape, such as 112×112 or 96×112."""
     height, width = shape[:2]

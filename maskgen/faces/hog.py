@@ -31,7 +31,8 @@ class Pass:
     """Padding, in faces of the smallest size."""
     threshold: float = 0
 
-    def run(self, grey: NDArray[np.uint8]) -> list[Detection]:
+    def run(self, grey: NDArray[np.uint8], offset: int = 0) -> list[Detection]:
+        """Scan a picture, and move what is found right and down by `offset`."""
         scale = WINDOW / self.size
         small = _scaled(grey, scale)
         pad = round(self.margin * WINDOW)
@@ -49,7 +50,7 @@ class Pass:
         found = []
         for detection in scan(small, self.levels, self.filters, self.threshold):
             left, top, right, bottom = detection.box
-            x, y = (back @ ((left + right) / 2, (top + bottom) / 2, 1)).tolist()
+            x, y = (back @ ((left + right) / 2, (top + bottom) / 2, 1) + offset).tolist()
             half = (right - left) / 2 / scale
             box = (x - half, y - half, x + half, y + half)
             found.append(Detection(box, detection.score, roll=self.roll + detection.roll))
@@ -64,10 +65,16 @@ def _scaled(grey: NDArray[np.uint8], scale: float) -> NDArray[np.uint8]:
     return cv2.resize(grey, size)
 
 
-def glance(shape: tuple[int, ...]) -> Pass:
-    """One filter at one size: a frontal face in the usual framing of a face data set."""
-    size = min(shape) * (0.8 if max(shape) <= 160 else 0.44)
-    return Pass(max(size, max(shape) / 20), levels=1, filters=1, threshold=0.1)
+def glances(grey: NDArray[np.uint8]) -> Iterator[list[Detection]]:
+    """Look for a face in the usual framing of a face data set: frontal at one size, then wider."""
+    side, longest = min(grey.shape), max(grey.shape)
+    is_crop = longest <= 160
+    size = max(side * (0.8 if is_crop else 0.44), longest / 20)
+    for share, scans, rim_share in ((1, 1, 0.18), (0.8, 3, 0.14)):
+        # In a square frame, no second face of this size fits beside a central one.
+        rim = 0 if is_crop or longest > 1.3 * side else round(rim_share * side)
+        middle = grey[rim : grey.shape[0] - rim, rim : grey.shape[1] - rim]
+        yield Pass(size * share, levels=scans, filters=scans, threshold=0.1).run(middle, rim)
 
 
 def upright(shape: tuple[int, ...]) -> Iterator[Pass]:

@@ -1,6 +1,7 @@
 """Find the faces in a picture, and tell the subject from the bystanders."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -43,7 +44,7 @@ def find_faces(image: Image | PIL.Image.Image, settings: FindSettings | None = N
     >>> len(find_faces(read_image(sample_portrait())))
     1
     """
-    return search(as_image(image), settings or FindSettings(faces="all")).faces
+    return search([as_image(image)], settings or FindSettings(faces="all"))[0].faces
 
 
 def find_face(image: Image | PIL.Image.Image, settings: FindSettings = _MAIN) -> Face | None:
@@ -53,28 +54,38 @@ def find_face(image: Image | PIL.Image.Image, settings: FindSettings = _MAIN) ->
     >>> find_face(read_image(sample_portrait())).landmarks.shape
     (68, 2)
     """
-    return next(iter(search(as_image(image), settings).faces), None)
+    return next(iter(search([as_image(image)], settings)[0].faces), None)
 
 
-def search(image: Image, settings: FindSettings) -> Search:
-    """Find the faces that `settings` asks for, and fit their 68 points."""
-    if min(image.shape[:2]) < _SMALLEST_PICTURE:
-        return Search([])
-    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+def search(images: Sequence[Image], settings: FindSettings) -> list[Search]:
+    """Find the faces that `settings` asks for in each picture, and fit their 68 points.
+
+    Several at once are faster, because the detector and the 68-point model then do not push each
+    other out of the processor's cache.
+    """
+    greys = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in images]
+    seen = [_detect(image, grey, settings) for image, grey in zip(images, greys, strict=True)]
+    searches = []
+    for grey, found in zip(greys, seen, strict=True):
+        chosen = found if settings.faces == "all" else found[:1]
+        faces = [Face(detection.box, _fit(grey, detection), how) for detection, how in chosen]
+        searches.append(Search(faces, len(found) - len(chosen)))
+    return searches
+
+
+def _detect(image: Image, grey: Grey, settings: FindSettings) -> list[tuple[Detection, str]]:
+    """Return each face that is seen, with how it was found, the main face first."""
+    if min(grey.shape) < _SMALLEST_PICTURE:
+        return []
     if settings.aligned:
-        box = aligned_face(grey.shape).box
-        return Search([Face(box, predict(grey, box), "aligned")])
-    everyone = settings.faces == "all"
+        return [(Detection(aligned_face(grey.shape).box, 0), "aligned")]
     if settings.detector == "mtcnn":
         from maskgen.faces.mtcnn import detect
 
         found = [(_with_roll(detection), "mtcnn") for detection in detect(image)]
     else:
-        found = _hog_search(grey, everyone)
-    found.sort(key=lambda entry: -prominence(entry[0].box, grey.shape))
-    chosen = found if everyone else found[:1]
-    faces = [Face(detection.box, _fit(grey, detection), how) for detection, how in chosen]
-    return Search(faces, len(found) - len(chosen))
+        found = _hog_search(grey, everyone=settings.faces == "all")
+    return sorted(found, key=lambda entry: -prominence(entry[0].box, grey.shape))
 
 
 def prominence(box: Box, shape: tuple[int, ...]) -> float:
@@ -102,11 +113,11 @@ def _hog_search(grey: Grey, everyone: bool) -> list[tuple[Detection, str]]:
     def centre_taken() -> bool:
         return any(_holds(detection.box, shape[1] / 2, shape[0] / 2) for detection, _ in found)
 
-    if not everyone:
-        found += [(detection, "hog") for detection in hog.glance(shape).run(grey)]
+    for glance in () if everyone else hog.glances(grey):
+        found += [(detection, "hog") for detection in glance]
         if centre_taken():
             return found
-        found.clear()  # the full passes place these boxes better
+        found.clear()  # the later passes place these boxes better
     for number, step in enumerate(hog.upright(shape)):
         for detection in filter(is_new, step.run(grey)):
             if detection.score >= _SURE or _second_look(grey, detection):
@@ -121,6 +132,8 @@ def _hog_search(grey: Grey, everyone: bool) -> list[tuple[Detection, str]]:
         for doubtful in step.run(grey)[:3]:
             if prominence(doubtful.box, shape) > best() and is_new(doubtful):
                 confirmed = _second_look(grey, doubtful)
+                if not (confirmed or step.roll) and _fills(doubtful.box, shape):
+                    confirmed = doubtful  # a tight crop has no outline for a second look to use
                 if confirmed and is_new(confirmed):
                     found.append((confirmed, "hog-rolled" if step.roll else "hog-weak"))
     return found
@@ -128,6 +141,10 @@ def _hog_search(grey: Grey, everyone: bool) -> list[tuple[Detection, str]]:
 
 def _holds(box: Box, x: float, y: float) -> bool:
     return box[0] < x < box[2] and box[1] < y < box[3]
+
+
+def _fills(box: Box, shape: tuple[int, ...]) -> bool:
+    return box[2] - box[0] > 0.6 * max(shape) and _holds(box, shape[1] / 2, shape[0] / 2)
 
 
 def _same_face(a: Box, b: Box) -> bool:

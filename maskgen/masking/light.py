@@ -12,7 +12,7 @@ USUAL_LIGHTNESS = 62.0
 _LEVELS = np.arange(256) / 255
 _LINEAR = np.where(_LEVELS > 0.04045, ((_LEVELS + 0.055) / 1.055) ** 2.4, _LEVELS / 12.92)
 _LUMINANCE = np.array([0.2126, 0.7152, 0.0722])
-_GREY = 7  # the most by which the channels of a grey photo differ, after JPEG
+_GREY = 15  # the most by which the channels of a grey photo differ, after scanning and JPEG
 
 
 def lightness(colors: NDArray[np.uint8]) -> NDArray[np.float64]:
@@ -58,7 +58,8 @@ def sample_skin(image: Image, landmarks: Points) -> NDArray[np.uint8]:
 def is_grey(skin: NDArray[np.uint8]) -> bool:
     """Tell a grey photo, however it is stored, by its skin: no skin is grey in colour."""
     spread = skin.max(axis=-1) - skin.min(axis=-1)
-    return bool(spread.max() <= _GREY and spread.mean() <= _GREY / 2)
+    limit = _GREY if skin.min() < 200 else _GREY / 3  # burnt-out skin has little colour left
+    return bool(spread.max() <= limit and spread.mean() <= 0.65 * limit)
 
 
 def tone_curve(face_lightness: float, alpha: float) -> NDArray[np.uint8]:

@@ -18,7 +18,8 @@ Plane = NDArray[np.complexfloating[Any, Any]]
 _JAW = np.arange(17.0)
 _OUTWARD = np.linspace(0, 1, 8)
 _LEAST_ANGLE = np.radians(1.0) * np.arange(9)  # from the chin outward: no patch is thinner
-_WIDEST = np.radians(115)
+# The top edge's angle from straight down: a raised head would give a spike, and a bowed one a V.
+_NARROWEST, _WIDEST = np.radians([72, 115])
 _CLEARANCE = 0.13  # eye distances between the mask's edge and what it must cover or leave clear
 
 # For each way of wearing: the first jaw landmark under the mask, the landmarks on each side that
@@ -99,7 +100,8 @@ def fit_mesh(pose: Pose, shift: float = 0, wear: str = "correct", snug: bool = F
         spread[0] = sign * chin
         spread = np.maximum.accumulate(np.minimum(spread, 2.6) - _LEAST_ANGLE) + _LEAST_ANGLE
         side = np.maximum(np.abs(jaw[8::sign]), 0.05) * np.exp(1j * (np.pi / 2 - sign * spread))
-        reach = min(max(float(np.interp(limit, spread, _JAW[:9])), 3), 8 - first)
+        least, most = np.interp((_NARROWEST, limit), spread, _JAW[:9]).tolist()
+        reach = max(min(max(8 - first, least), most), 3)
         sides.append(np.interp(_OUTWARD * reach, _JAW[:9], side))
     return pose.to_photo(np.concatenate([[0], sides[0][:0:-1], sides[1]]) + top)
 
