@@ -120,9 +120,10 @@ def test_no_patch_flips(landmarks, shift, wear, snug):
 def test_the_mesh_holds_nose_and_mouth_and_not_the_eyes(landmarks, shift, snug):
     mesh = fit_mesh(Pose.of(landmarks), shift, snug=snug)
     assert all(inside(mesh, landmarks[i]) for i in (30, 48, 51, 54, 57))
-    assert not any(
-        inside(mesh, landmarks[eye].mean(axis=0)) for eye in (slice(36, 42), slice(42, 48))
-    )
+    upright = Pose.of(landmarks).points.real
+    for side, eye in ((-1, slice(36, 42)), (1, slice(42, 48))):
+        behind_the_nose = side * upright[eye].mean() < side * upright[30]
+        assert behind_the_nose or not inside(mesh, landmarks[eye].mean(axis=0))
 
 
 def test_a_frontal_face_keeps_the_papers_points():

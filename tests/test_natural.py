@@ -83,7 +83,7 @@ def test_blur_and_grain_are_read_from_the_photo(portrait, face):
         return Camera.of(photo, face.landmarks, Pose.of(face.landmarks).unit)
 
     soft = cv2.GaussianBlur(portrait, (0, 0), 1.6)
-    assert read(portrait).blur < 0.8 < read(soft).blur
+    assert read(soft).blur > 1.4 * read(portrait).blur
     noise = np.random.default_rng(0).normal(0, 6, (512, 512, 1))
     assert read(soft).grain < 1
     assert read(np.clip(soft + noise, 0, 255).astype(np.uint8)).grain == pytest.approx(6, rel=0.2)

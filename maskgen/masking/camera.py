@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from maskgen.images import Image, Points
 
+_LIDS = np.array([37, 38, 40, 41, 43, 44, 46, 47])
 _TILE = 256
 # Cancels edges and ramps and passes noise, which it amplifies 6 times (Immerkær, 1996).
 _NOISE_FILTER = np.array([1, -2, 1], np.float32)
@@ -29,8 +30,10 @@ class Camera:
 
     @classmethod
     def of(cls, image: Image, landmarks: Points, unit: float) -> "Camera":
-        (left, top), (right, bottom) = landmarks[36:48].min(axis=0), landmarks[36:48].max(axis=0)
-        rows = slice(max(int(top - 0.2 * unit), 0), max(int(bottom + 0.12 * unit), 0))
+        # Without the eyes' outer corners, beside which a turned head shows the background.
+        lids = landmarks[_LIDS]
+        (left, top), (right, bottom) = lids.min(axis=0).tolist(), lids.max(axis=0).tolist()
+        rows = slice(max(int(top - 0.15 * unit), 0), max(int(bottom + 0.15 * unit), 0))
         eyes = image[rows, max(int(left), 0) : max(int(right), 0)]
         if min(eyes.shape[:2]) < 5:
             return cls()

@@ -58,8 +58,8 @@ def sample_skin(image: Image, landmarks: Points) -> NDArray[np.uint8]:
 def is_grey(skin: NDArray[np.uint8]) -> bool:
     """Tell a grey photo, however it is stored, by its skin: no skin is grey in colour."""
     spread = skin.max(axis=-1) - skin.min(axis=-1)
-    limit = _GREY if skin.min() < 200 else _GREY / 3  # burnt-out skin has little colour left
-    return bool(spread.max() <= limit and spread.mean() <= 0.65 * limit)
+    limit = _GREY if skin.mean() < 230 else _GREY / 3  # burnt-out skin has little colour left
+    return bool(spread.max() <= limit and spread.mean() <= 0.75 * limit)
 
 
 def tone_curve(face_lightness: float, alpha: float) -> NDArray[np.uint8]:

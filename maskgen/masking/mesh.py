@@ -3,6 +3,7 @@
 Here a point is a complex number, x + iy, so that turning and scaling are one multiplication.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from maskgen.masking import landmarks as lm
 Plane = NDArray[np.complexfloating[Any, Any]]
 
 _JAW = np.arange(17.0)
+_SIDES = np.array([-1, 1])
 _OUTWARD = np.linspace(0, 1, 8)
 _LEAST_ANGLE = np.radians(1.0) * np.arange(9)  # from the chin outward: no patch is thinner
 # The top edge's angle from straight down: a raised head would give a spike, and a bowed one a V.
@@ -93,7 +95,11 @@ def fit_mesh(pose: Pose, shift: float = 0, wear: str = "correct", snug: bool = F
     angles = np.arctan2(jaw.real, jaw.imag)
     chin = min(max(angles[8], -1), 1)
     keep_clear = points[clear] + (clearance * 1j - top)
-    limits = np.minimum(np.abs(np.arctan2(keep_clear.real, keep_clear.imag)).min(axis=1), _WIDEST)
+    limits = np.abs(np.arctan2(keep_clear.real, keep_clear.imag)).min(axis=1)
+    if wear == "correct":  # near profile, the far eye must not pull the edge down off the nose
+        tip = complex(points[lm.NOSE_TIP]) - top
+        limits = np.maximum(limits, math.atan2(tip.real, tip.imag) * _SIDES + 0.4)
+    limits = np.minimum(limits, _WIDEST)
     sides = []
     for sign, limit in zip((-1, 1), limits.tolist(), strict=True):
         spread = sign * angles[8::sign]
@@ -134,4 +140,10 @@ def _over_nose_and_mouth(jaw: Plane, points: Plane, nose: bool) -> Plane:
         tent = np.interp(y, heights, (0, peak.real, chin.real))
         x[:8] = np.minimum(x[:8], tent[:8] - _CLEARANCE)
         x[9:] = np.maximum(x[9:], tent[9:] + _CLEARANCE)
-    return x + 1j * y
+    pushed = x + 1j * y
+    for sign, end in ((-1, 0), (1, 16)) if nose else ():
+        # On a raised and turned head, the whole far jaw can lie below the tip of the nose.
+        corner = complex(points[lm.NOSE_TIP]) + (sign - 0.5j) * _CLEARANCE
+        if y[end] > corner.imag and sign * (corner * pushed[end].conjugate()).imag < 0:
+            pushed[end] = corner
+    return pushed
