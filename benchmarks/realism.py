@@ -32,7 +32,7 @@ def varied(photos: list[Path]) -> dict[Path, Face]:
     for photo in photos:
         image = read_image(photo)
         if face := find_face(image):
-            skin = light.sample_skin(image, face.landmarks)
+            skin = light.sample(image, light.skin_points(face.landmarks))
             faces[photo] = face
             traits[photo] = (
                 -abs(Pose.of(face.landmarks).yaw),

@@ -17,10 +17,11 @@ def atomic(path: Path, scratch: Path | None = None) -> Iterator[Path]:
     The temporary file lies in `scratch`, which must be on the same file system, or else beside
     `path`. The folder of `path` is made if it is missing.
     """
-    temporary = (scratch or path.parent) / f"{TEMPORARY_PREFIX}{os.urandom(8).hex()}{path.suffix}"
+    folder = path.parent
+    temporary = (scratch or folder) / f"{TEMPORARY_PREFIX}{os.urandom(8).hex()}{path.suffix}"
     try:
-        if not path.parent.is_dir():
-            path.parent.mkdir(parents=True, exist_ok=True)
+        if not folder.is_dir():
+            folder.mkdir(parents=True, exist_ok=True)
         try:
             yield temporary
             temporary.replace(path)

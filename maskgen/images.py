@@ -31,7 +31,10 @@ _FORMATS = {
 }
 _READABLE = tuple(dict.fromkeys(_FORMATS.values()))
 # Photos too, though not readable: they get a row that says so, and are not passed over.
-_OTHER_PHOTOS = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw")
+_OTHER_PHOTOS = (
+    ".heic", ".heif", ".avif", ".jxl", ".jp2",
+    ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2",
+)  # fmt: skip
 _SUFFIXES = (*_FORMATS, *_OTHER_PHOTOS)
 
 

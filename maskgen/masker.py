@@ -2,6 +2,7 @@
 
 import colorsys
 import hashlib
+import os
 import zlib
 from dataclasses import asdict, replace
 from functools import lru_cache
@@ -33,13 +34,18 @@ def rng_for(seed: int, *keys: object) -> np.random.Generator:
 
 
 @lru_cache(maxsize=128)
-def _load(path: Path, versions: tuple[int, ...]) -> Template:
+def _load(path: str, versions: tuple[int, ...]) -> Template:
     """Share templates between the maskers of a process, until their files are edited."""
-    return load_template(path)
+    return load_template(Path(path))
 
 
-def _files(template: Path) -> list[Path]:
-    return [path for path in template_files(template) if path.exists()]
+@lru_cache(maxsize=128)
+def _candidates(template: str) -> tuple[Path, ...]:
+    return template_files(Path(template))
+
+
+def _files(template: str) -> list[Path]:
+    return [path for path in _candidates(template) if path.exists()]
 
 
 class Masker:
@@ -56,23 +62,27 @@ class Masker:
         self.settings = settings
         found = find_templates(settings.templates)
         self.names = tuple(found)
-        self._sources = {
-            name: (path.absolute(), tuple(file.stat().st_mtime_ns for file in _files(path)))
-            for name, path in found.items()
-        }
+        self._paths = {name: os.path.abspath(path) for name, path in found.items()}  # noqa: PTH100
+        self._loaded: dict[str, Template] = {}
         self._wears = settings.wear_shares
         self._pattern = None if settings.pattern is None else _read_pattern(settings.pattern)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_loaded": {}}
+
     def template(self, name: str) -> Template:
         """Return one of this masker's templates, loading it on first use."""
-        if name not in self._sources:
-            raise SettingsError(f"{name} is not one of the templates {', '.join(self.names)}")
-        return _load(*self._sources[name])
+        if name not in self._loaded:
+            if name not in self._paths:
+                raise SettingsError(f"{name} is not one of the templates {', '.join(self.names)}")
+            path = self._paths[name]
+            self._loaded[name] = _load(path, tuple(f.stat().st_mtime_ns for f in _files(path)))
+        return self._loaded[name]
 
     def check(self) -> None:
         """Load the user's own templates now, so that a bad one stops a run before it starts."""
-        for name, (path, _) in self._sources.items():
-            if path.parent != BUILT_IN:
+        for name, path in self._paths.items():
+            if Path(path).parent != BUILT_IN:
                 self.template(name)
 
     def choose(self, rng: np.random.Generator | int = 0, template: str | None = None) -> Draw:
@@ -110,7 +120,7 @@ class Masker:
     def record(self) -> dict[str, Any]:
         """Return the settings as JSON values, with a checksum of the artwork in place of paths."""
         checksum = 0 if self._pattern is None else zlib.crc32(self._pattern.tobytes())
-        for path, _ in self._sources.values():
+        for path in self._paths.values():
             for file in _files(path):
                 checksum = zlib.crc32(file.read_bytes(), checksum)
         pattern = self.settings.pattern and Path(self.settings.pattern).name

@@ -88,6 +88,33 @@ def test_landmarks_of_another_picture_are_not_used(apply, photos, portrait, tmp_
     assert rows(tmp_path / "b")[1]["faces"][0]["box"][0] > 150
 
 
+def test_landmarks_outlast_retouching_but_not_another_photo(apply, photos, portrait, tmp_path):
+    apply("a")
+    retouched = read_image(photos / "p0/0.jpg")
+    retouched[115:140, 85:125] = 0
+    write(photos, {"p0/0.jpg": encoded(retouched), "p0/2.jpg": encoded(head(portrait, 44))})
+    assert "1 searched afresh" in apply("b", "--landmarks", tmp_path / "a")
+    before, after = ([row["faces"] for row in rows(tmp_path / out)] for out in "ab")
+    assert [a == b for a, b in zip(before, after, strict=True)] == [True, False, True, True]
+
+
+@pytest.mark.parametrize("change", [lambda p: p[:, ::-1], lambda p: p / 200, np.zeros_like])
+def test_stored_points_that_are_no_face_stop_the_run_first(apply, tmp_path, face, change):
+    entry = {"box": face.box, "landmarks": change(face.landmarks).tolist()}
+    row = {"source": "p0/0.jpg", "faces": [entry], "other_faces": None}
+    (tmp_path / "m.jsonl").write_text(json.dumps(row))
+    assert "do not form a face" in apply("out", "--landmarks", tmp_path / "m.jsonl", code=1)
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_input_that_lost_its_face_loses_its_output(apply, photos, portrait, tmp_path):
+    apply("out", "--labels")
+    write(photos, {"p0/0.jpg": encoded(portrait[300:, 300:]), "p1/1.jpg": b""})
+    for out in ("out", "fresh"):
+        apply(out, "--labels", code=1)
+    assert contents(tmp_path / "out") == contents(tmp_path / "fresh")
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -119,7 +146,7 @@ def test_outputs_inside_the_input_are_never_read(apply, photos):
         assert len(rows(photos.parent / out)) == 4
 
 
-@pytest.mark.parametrize("out", ["in", ".", "in/p0", "in/p0/0.jpg"])
+@pytest.mark.parametrize("out", ["in", ".", "in/p0", "in/p0/0.jpg", "new.jpg"])
 def test_a_folder_with_the_users_files_is_refused(apply, tmp_path, out):
     before = contents(tmp_path)
     assert "output" in apply(out, code=1)

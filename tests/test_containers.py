@@ -149,6 +149,26 @@ def test_a_folder_becomes_a_classic_record_file_without_gaps(apply, tmp_path, fa
     assert json.loads((out / "identities.json").read_text()) == {"0": "ann", "1": "bo"}
 
 
+def test_samples_keep_their_own_labels(apply, tmp_path, faces):
+    write_tar(tmp_path / "in/1.tar", [("a.cls", b"3"), ("a.jpg", faces[0]), ("a.b.jpg", faces[1])])
+    write_tar(tmp_path / "in/2.tar", [("a.cls", b"5"), ("a.png", faces[2])])
+    folder = contents(apply(tmp_path / "in", "--format", "folder"))
+    assert (folder["a.cls"], folder["a~2.cls"], "a~2.png" in folder) == (b"3", b"5", True)
+    records = read_records(apply(tmp_path / "in", "--format", "recordio", out="records"))
+    assert [records[key][0] for key in (1, 2, 3)] == [3, 3, 5]
+
+
+def test_a_stray_photo_does_not_hide_a_data_set(apply, tmp_path, conventions, faces):
+    write_records(tmp_path / "in", conventions["classic"])
+    assert not apply(write(tmp_path / "in", {"sample.jpg": faces[0]}), code=2).exists()
+
+
+def test_zip_names_are_utf8_even_without_the_flag(apply, tmp_path, faces):
+    path = write_zip(tmp_path / "a.zip", [("JosXX.jpg", faces[0])])
+    path.write_bytes(path.read_bytes().replace(b"JosXX", "José".encode()))
+    assert statuses(apply(path)) == {"José.jpg": "masked"}
+
+
 def test_input_folders_that_are_people_keep_apart(cli, tmp_path, faces):
     people = write(tmp_path / "in", {"ann/1.jpg": faces[0], "bo/1.jpg": faces[1]})
     cli("apply", people / "ann", people / "bo", "-o", tmp_path / "out", "--format", "webdataset")
@@ -184,10 +204,11 @@ def test_shards_keep_their_names_keys_and_side_files(apply, tmp_path, faces, bla
     assert [(s["__key__"], s["cls"]) for s in doubled][:2] == [("k0_v1", b"3"), ("k0_v2", b"3")]
 
 
-@pytest.mark.parametrize("name", ["lfw.zip", "lfw.tar", "lfw.tgz"])
+@pytest.mark.parametrize("name", ["lfw.zip", "lfw_20240101.tar", "lfw.tgz"])
 def test_an_archive_gives_what_its_folder_does(apply, tmp_path, faces, name):
     files = {"lfw/A/A_0001.jpg": faces[0], "lfw/B Jr./张.jpg": faces[1]}
     extra = {"./lfw/pairs.txt": b"10\t300", "__MACOSX/lfw/._x.jpg": b"x"}
+    extra |= dict.fromkeys(["Thumbs.db", "lfw/a.xmp", "lfw/a.MOV", "unmasked.zip"], b"x")
     out = contents(apply(write_archive(tmp_path / name, (files | extra).items())))
     expected = contents(apply(write(tmp_path / "in", files), out="plain"))
     assert out == expected | {"run.json": out["run.json"], "lfw/pairs.txt": b"10\t300"}

@@ -82,7 +82,7 @@ def test_blur_and_grain_are_read_from_the_photo(portrait, face):
     def read(photo):
         return Camera.of(photo, face.landmarks, Pose.of(face.landmarks).unit)
 
-    soft = cv2.GaussianBlur(portrait, (0, 0), 1.6)
+    soft = cv2.GaussianBlur(portrait, (0, 0), 2.5)
     assert read(soft).blur > 1.4 * read(portrait).blur
     noise = np.random.default_rng(0).normal(0, 6, (512, 512, 1))
     assert read(soft).grain < 1

@@ -22,9 +22,11 @@ _NOTES = {
     "guessed": "masked at the centre, because no face was found",
     "with_others": "showed other faces too: --faces all masks everyone",
     "renamed": "renamed with ~2 or the like, because another input has the same name",
-    "searched": "searched afresh, because --landmarks had no face for them",
+    "searched": "searched afresh, because --landmarks had no face for these very photos",
     "resumed": "done in an earlier run",
     "kept": "unchanged since an earlier run",
+    "side_files": "side files copied as they are",
+    "containers": "passed over: archives among the photos, which are read only as inputs",
     "other_files": "passed over: not photos",
     "hidden_folders": "passed over: hidden or label folders",
     "output_folders": "passed over: maskgen's own output folders",
@@ -89,18 +91,15 @@ def command(
     if variants is None:
         variants = ApplySettings.variants if inputs else len(find_templates(mask.templates))
     settings = options.build(ApplySettings, values, mask=mask, find=find, variants=variants)
-    try:
-        with options.progress_bar() as progress:
-            summary = mask_dataset(
-                inputs or sample_portrait(),
-                out,
-                settings,
-                landmarks=landmarks,
-                execution=execution,
-                progress=progress,
-            )
-    except KeyboardInterrupt:
-        raise click.ClickException("interrupted: run the same command again to resume") from None
+    with options.resumable(), options.progress_bar() as progress:
+        summary = mask_dataset(
+            inputs or sample_portrait(),
+            out,
+            settings,
+            landmarks=landmarks,
+            execution=execution,
+            progress=progress,
+        )
     _print_summary(summary, out, time.perf_counter() - started)
     counts = summary.counts
     if not inputs and summary.manifest and counts["masked"] and not settings.format:
@@ -120,8 +119,8 @@ def _print_summary(summary: "Summary", out: Path, seconds: float) -> None:
     for name, note in _NOTES.items():
         if counts[name]:
             click.echo(f"  {counts[name]:,} {note}")
-        for problem in summary.problems if name == "unreadable" else ():
-            click.echo("    " + "".join(c if c.isprintable() else "?" for c in problem))
+        if name == "unreadable":
+            options.print_problems(summary.problems)
     if summary.manifest:
         click.echo(f"Manifest: {click.format_filename(out / summary.manifest.name)}")
     else:

@@ -96,3 +96,18 @@ def progress_bar(unit: str = "photo") -> Iterator[Callable[[int, int], None]]:
     finally:
         for bar in bars:
             bar.close()
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    """Answer Ctrl-C with how to go on."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise click.ClickException("interrupted: run the same command again to resume") from None
+
+
+def print_problems(problems: list[str]) -> None:
+    """List inputs by name. A name cannot send control codes to the terminal."""
+    for problem in problems:
+        click.echo("    " + "".join(c if c.isprintable() else "?" for c in problem))

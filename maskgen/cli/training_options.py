@@ -171,9 +171,8 @@ def stage_bars() -> Iterator[Progress]:
         bars[stage].update(0)
 
     try:
-        yield progress
-    except KeyboardInterrupt:
-        raise click.ClickException("interrupted: run the same command again to resume") from None
+        with options.resumable():
+            yield progress
     finally:
         close()
 
@@ -186,8 +185,7 @@ def account(crops: "Crops", out: Path) -> None:
     for name, note in _NOTES.items():
         if counts[name]:
             click.echo(f"  {counts[name]:,} {note}")
-    for problem in crops.problems:
-        click.echo("    " + "".join(c if c.isprintable() else "?" for c in problem))
+    options.print_problems(crops.problems)
     click.echo(f"Manifest: {click.format_filename(out / 'manifest.jsonl')}")
     if counts["unreadable"]:
         raise SystemExit(1)

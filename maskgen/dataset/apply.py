@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from maskgen.dataset.folder import Part, RunFolder, Tally
+from maskgen.dataset.folder import Part, RunFolder, Tally, check_apart, problems
 from maskgen.dataset.job import ApplyJob, count_row
 from maskgen.dataset.labels import write_coco
 from maskgen.dataset.manifest import ManifestIndex, read_manifest, rows_at
@@ -15,6 +15,7 @@ from maskgen.dataset.runner import Plan, Progress, Shard, cut_shards, run_shards
 from maskgen.dataset.settings import ApplySettings, Execution
 from maskgen.dataset.sinks import SINKS, Sink
 from maskgen.dataset.sources import Source, find_sources
+from maskgen.dataset.stored import check_manifest
 from maskgen.dataset.tasks import Task, make_tasks
 from maskgen.errors import MaskgenError, SettingsError, UnreadableError
 from maskgen.masker import Masker
@@ -56,10 +57,12 @@ def mask_dataset(
     """
     sources = find_sources([inputs] if isinstance(inputs, str | Path) else inputs)
     settings = _with_format(settings, sources)
-    _check_places(sources, Path(out))
+    check_apart(Path(out), [source.path for source in sources])
     masker = Masker(settings.mask)
     masker.check()
     stored = None if landmarks is None else ManifestIndex(landmarks)
+    if stored:
+        check_manifest(stored.path)
     recorded = asdict(settings) | {
         "mask": masker.record(),
         "inputs": [source.path.name for source in sources],
@@ -112,15 +115,6 @@ def _with_format(settings: ApplySettings, sources: list[Source]) -> ApplySetting
     if settings.labels and settings.format != "folder":
         raise SettingsError("labels refer to image files: add --format folder")
     return settings
-
-
-def _check_places(sources: list[Source], out: Path) -> None:
-    for source in sources:
-        if source.path.resolve().is_relative_to(out.resolve()):
-            raise MaskgenError(
-                f"the output folder {out} is or holds the input {source.path.name}, which would "
-                "be overwritten: choose another output folder"
-            )
 
 
 def _checksum(path: Path) -> int:
@@ -184,7 +178,6 @@ def _confirm_finished(folder: RunFolder, earlier: ManifestIndex, tasks: Iterable
             raise changed
         for row in group:
             count_row(part, row)
-            part.counts[row["status"]] += 1
-            if row["status"] == "unreadable" and len(tally.problems) < 5:
-                tally.problems.append(f"{row['source']}: {row['reason']}")
-    return Summary(folder.manifest, part.counts + Counter(resumed=photos), tally.problems)
+            tally.add(Counter([row["status"]]), problems([row]))
+    counts = tally.counts + part.counts + Counter(resumed=photos)
+    return Summary(folder.manifest, counts, tally.problems)

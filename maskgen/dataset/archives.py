@@ -68,7 +68,10 @@ def is_litter_folder(name: str) -> bool:
 def zip_items(path: Path) -> Iterator[Item]:
     """List a zip file in its stored order."""
     try:
-        archive = zipfile.ZipFile(path)
+        try:  # many tools write UTF-8 names without saying so
+            archive = zipfile.ZipFile(path, metadata_encoding="utf-8")
+        except UnicodeDecodeError:
+            archive = zipfile.ZipFile(path)
     except (zipfile.BadZipFile, *_DAMAGE) as error:
         raise MaskgenError(f"cannot read {path}: not a whole zip file ({error})") from error
     members = _Members(path)
@@ -155,12 +158,17 @@ def split_key(name: str) -> tuple[str, str]:
     return folder + slash + stem, extension
 
 
+def is_named_like_a_shard(path: Path) -> bool:
+    return bool(re.search(r"(^\d{5,6}|(^|[-_.])00\d+)\.t[a-z.2]+$", path.name))
+
+
 def is_webdataset(path: Path) -> bool:
     """Tell a shard from an archive: it is numbered like one, or its photos have side files."""
-    if re.search(r"(^|[-_.])(0\d{2,}|\d{5,})\.t[a-z.2]+$", path.name):
+    if is_named_like_a_shard(path):
         return True
-    first = [item for item in itertools.islice(shard_items(path), 3) if not item.fault]
-    return bool(first) and all(item.sides for item in first)
+    first = [item for item in itertools.islice(shard_items(path), 8) if not item.fault]
+    with_sides = {split_key(item.name)[0] for item in first if item.sides}
+    return bool(first) and all(split_key(item.name)[0] in with_sides for item in first)
 
 
 def shard_items(path: Path) -> Iterator[Item]:
@@ -174,6 +182,7 @@ def shard_items(path: Path) -> Iterator[Item]:
                 owner.sides = tuple((split_key(item.name)[1], item.data) for item in sides)
             for item in photos if owner else sample:
                 item.shard = shard
+                item.sample = owner if item is not owner else None
                 yield item
 
 

@@ -8,7 +8,8 @@ import json
 import os
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from maskgen import __version__
 from maskgen.dataset.manifest import MANIFEST, Row, dump_row
 from maskgen.errors import MaskgenError
 from maskgen.files import TEMPORARY_PREFIX, atomic, write_bytes
+from maskgen.images import is_image_name
 
 RUN_FILE = "run.json"
 FORMAT = 1
@@ -57,6 +59,27 @@ class Tally:
     problems: list[str] = field(default_factory=list)
     """The first few unreadable inputs, with their reasons."""
 
+    def add(self, counts: Mapping[str, int], found: list[str]) -> None:
+        self.counts.update(counts)
+        self.problems += found[: _PROBLEMS_SHOWN - len(self.problems)]
+
+
+def problems(rows: list[Row]) -> list[str]:
+    """Name each unreadable input once, with its reason."""
+    unreadable = (row for row in rows if row["status"] == "unreadable")
+    return list(dict.fromkeys(f"{row['source']}: {row['reason']}" for row in unreadable))
+
+
+def check_apart(out: Path, inputs: Iterable[Path]) -> None:
+    """Refuse an output folder that is or holds an input."""
+    real = out.resolve()
+    for path in inputs:
+        if path.resolve().is_relative_to(real):
+            raise MaskgenError(
+                f"the output folder {out} is or holds the input {path.name}, which would be "
+                "overwritten: choose another output folder"
+            )
+
 
 def _read_run(folder: Path) -> dict[str, Any] | None:
     try:
@@ -86,8 +109,8 @@ class RunFolder:
             "versions": {"maskgen": __version__, "opencv": cv2.__version__},
         }
         self._run = json.dumps(run, indent=2, default=lambda number: number.item()) + "\n"
-        if self.path.exists() and not self.path.is_dir():
-            raise MaskgenError(f"{path} is a file: the output is a folder")
+        if not self.path.is_dir() and (self.path.exists() or is_image_name(self.path.name)):
+            raise MaskgenError(f"the output is a folder, and {path} names a file")
         names = (p.name for p in self.path.glob("*") if not p.name.startswith(TEMPORARY_PREFIX))
         own = next((name for name in names if name not in _LITTER), None)
         earlier = _read_run(self.path)  # read second: a job array's other tasks may be starting
@@ -127,10 +150,9 @@ class RunFolder:
 
     def save_part(self, name: str, part: Part) -> None:
         rows = b"".join(map(dump_row, part.rows))
-        unreadable = (row for row in part.rows if row["status"] == "unreadable")
         header = {
             "counts": part.counts + Counter(row["status"] for row in part.rows),
-            "problems": list({f"{row['source']}: {row['reason']}": 0 for row in unreadable}),
+            "problems": problems(part.rows),
             "files": part.files,
             "rows": len(rows),
         }
@@ -158,8 +180,7 @@ class RunFolder:
     def tally(self, names: Iterable[str]) -> Tally:
         tally = Tally()
         for header in map(self._header, names):
-            tally.counts.update(header["counts"])
-            tally.problems += header["problems"][: _PROBLEMS_SHOWN - len(tally.problems)]
+            tally.add(header["counts"], header["problems"])
         return tally
 
     def claim_finishing(self) -> bool:
@@ -176,6 +197,10 @@ class RunFolder:
 
     def finish(self) -> None:
         """Remove the parts, once the manifest and all else is written."""
+        # Freeing a large file waits for the disk, so several are removed at once.
+        with ThreadPoolExecutor(16) as pool:
+            for part in self.state.glob("*-*"):
+                pool.submit(part.unlink)
         shutil.rmtree(self.state, ignore_errors=True)
 
 

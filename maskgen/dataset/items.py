@@ -50,6 +50,8 @@ class Item:
     """The WebDataset shard that it came from."""
     sides: tuple[tuple[str, Span | bytes], ...] = ()
     """The other files of its WebDataset sample, by extension."""
+    sample: "Item | None" = None
+    """For a sample's further photos: the first, which holds the side files."""
     home: str = ""
     """The name of its input folder, where there are several. Each may be one person's."""
 
@@ -64,7 +66,7 @@ class Item:
     @property
     def label(self) -> int | None:
         """The identity number that the container stores, if any."""
-        for extension, data in self.sides:
+        for extension, data in (self.sample or self).sides:
             if extension == "cls" and (text := read_span(data).strip()).isdigit():
                 return int(text[:18])
         return None

@@ -10,11 +10,12 @@ import numpy as np
 
 from maskgen.dataset import labels
 from maskgen.dataset.folder import Part
-from maskgen.dataset.manifest import Row, row_name, rows_at
+from maskgen.dataset.manifest import Row, rows_at
 from maskgen.dataset.settings import ApplySettings
 from maskgen.dataset.sinks import Sink
+from maskgen.dataset.stored import glimpse, stored_faces
 from maskgen.dataset.tasks import Task
-from maskgen.errors import MaskgenError, NoFaceError, UnreadableError
+from maskgen.errors import NoFaceError, UnreadableError
 from maskgen.faces import Face, centre_face
 from maskgen.faces.search import Search, search
 from maskgen.images import Image, Photo, decode, encode
@@ -89,12 +90,14 @@ class ApplyJob:
                 if not entry.task.item.is_image:
                     self.sink.carry(part, entry.task)
                 stored = [self._store(part, entry, *output) for output in enumerate(entry.outputs)]
-                part.rows += entry.earlier + stored
+                rows = entry.earlier + stored
             except UnreadableError as error:
                 fields = {"status": "unreadable", "reason": str(error)}
                 fields |= self.sink.hold_place(part, entry.task)
                 variants = range(self.settings.variants)
-                part.rows += [self._row(entry.task, variant) | fields for variant in variants]
+                rows = [self._row(entry.task, variant) | fields for variant in variants]
+            self._remove_stale(entry.task, rows)
+            part.rows += rows
 
     def _row(self, task: Task, variant: int) -> Row:
         row: Row = {"source": task.item.name, "output": None, "status": None, "faces": []}
@@ -113,10 +116,13 @@ class ApplyJob:
         return (chances < settings.probability).tolist()
 
     def _find(self, part: Part, group: list[_Input]) -> None:
-        unknown = []
+        unknown, everyone = [], self.settings.find.faces == "all"
         for entry in group:
             if entry.photo and (self.settings.labels or any(self._chosen(entry.task))):
-                entry.found = self._stored_faces(entry.task, entry.photo)
+                if self.landmarks and (offsets := entry.task.stored):
+                    entry.found = stored_faces(
+                        self.landmarks, offsets, entry.data, entry.photo.pixels, everyone
+                    )
                 if entry.found is None:
                     unknown.append((entry, entry.photo.pixels))
         part.counts["searched"] += len(unknown) if self.landmarks else 0
@@ -131,6 +137,8 @@ class ApplyJob:
         rng = rng_for(self.settings.seed, entry.task.item.name)
         order = rng.random(len(names)).argsort()
         about: Row = {"size": list(photo.pixels.shape[1::-1]), "crc32": zlib.crc32(entry.data)}
+        if found.faces:
+            about["glimpse"] = glimpse(photo.pixels, found.faces[0]).hex()
         if found.others:
             about["other_faces"] = found.others
         for variant, chosen in enumerate(self._chosen(entry.task)):
@@ -141,7 +149,7 @@ class ApplyJob:
             if not chosen:
                 row |= {"status": "unmasked", "faces": [face.to_dict() for face in found.faces]}
             elif not covered:
-                row |= {"status": "no_face", "reason": "no face was found"}
+                row |= {"status": "no_face", "reason": row.get("reason", "no face was found")}
             else:
                 row["status"] = "masked"
                 if found.faces[0].found_by == "centre":
@@ -169,29 +177,23 @@ class ApplyJob:
         for face, draw in zip(faces[::-1], draws[::-1], strict=True):
             try:
                 covered.append(self.masker.paint(pixels, face, draw))
-            except NoFaceError:
+            except NoFaceError as error:
+                row["reason"] = str(error)
                 continue
             row["faces"].insert(0, face.to_dict() | vars(draw))
             if self.settings.labels:
                 row["faces"][0]["outline"] = labels.outline(covered[-1])
         return covered
 
-    def _stored_faces(self, task: Task, photo: Photo) -> Search | None:
-        """Return an earlier run's faces, unless it saw no photo of this size or left some out."""
-        if not (self.landmarks and task.stored):
-            return None
-        size = list(photo.pixels.shape[1::-1])
-        everyone = self.settings.find.faces == "all"
-        for row in rows_at(self.landmarks, task.stored):
-            try:
-                faces = [Face.from_dict(fields) for fields in row["faces"]]
-            except MaskgenError as error:
-                raise MaskgenError(f"{self.landmarks}, {row_name(row)}: {error}") from error
-            faces = [face for face in faces if face.found_by != "centre"]
-            others = row.get("other_faces", 0)
-            if faces and row.get("size", size) == size and not (everyone and others):
-                return Search(faces) if everyone else Search(faces[:1], others + len(faces) - 1)
-        return None
+    def _remove_stale(self, task: Task, rows: list[Row]) -> None:
+        """Remove what an earlier run made of an input that now gives no output."""
+        if not task.earlier or any(row["output"] for row in rows):
+            return
+        folder = self.sink.folder
+        for variant, row in enumerate(rows_at(folder.manifest, task.earlier)):
+            if row["output"] == (name := self.sink.path(task, variant)):
+                (folder.path / name).unlink(missing_ok=True)
+                (folder.path / labels.label_name(name)).unlink(missing_ok=True)
 
     def _earlier_rows(self, part: Part, task: Task, data: bytes) -> list[Row]:
         """Return this folder's rows for an input that is unchanged and still has its outputs."""
@@ -212,6 +214,6 @@ class ApplyJob:
 def count_row(part: Part, row: Row) -> None:
     """Count what the summary mentions, beyond the status."""
     part.counts["with_others"] += "other_faces" in row
-    part.counts["guessed"] += row["status"] == "masked" and "reason" in row
+    part.counts["guessed"] += any(face["found_by"] == "centre" for face in row["faces"])
     part.counts["copied"] += row["status"] == "no_face" and row["output"] is not None
     part.counts["renamed"] += "name" in row and row["output"] is not None and "key" not in row

@@ -71,6 +71,7 @@ class Sink:
         """Keep a file that is not a photo."""
         if not isinstance(task.item, RecordItem):
             self.write(part, task.name, task.item.read())
+            part.counts["side_files"] += 1
 
     def hold_place(self, part: Part, task: Task) -> Row:
         """Stand in for an unreadable input, in a format that must not have gaps."""
@@ -85,7 +86,7 @@ class Sink:
 
     def _open(self, stack: ExitStack, name: str) -> BinaryIO:
         temporary = stack.enter_context(atomic(self.folder.path / name, self.folder.state))
-        return stack.enter_context(temporary.open("wb"))
+        return stack.enter_context(temporary.open("wb", buffering=2**20))
 
 
 def _append(part: Part, description: list[object], data: bytes) -> None:

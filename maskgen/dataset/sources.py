@@ -13,6 +13,11 @@ from maskgen.errors import MaskgenError, SettingsError
 from maskgen.images import is_image_name
 
 _CONTAINERS = (".rec", ".zip", *archives.TAR_SUFFIXES)
+# These stay in their archive: they can hold a location, or faces that would stay unmasked.
+_NOT_SIDE_FILES = (
+    *_CONTAINERS, ".7z", ".rar", "thumbs.db", "desktop.ini", ".xmp", ".aae", ".psd",
+    ".mov", ".mp4", ".m4v", ".avi", ".mkv", ".webm", ".3gp",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -25,18 +30,20 @@ class Source:
 
     def items(self, skipped: Counter[str] | None = None) -> Iterator[Item]:
         """List the photos, and a container's other contents. `skipped` counts the rest."""
+        skipped = Counter() if skipped is None else skipped
         match self.kind:
             case "file":
                 yield file_item(str(self.path), self.path.name, home=self.home)
             case "folder":
-                for path, name in _walk(
-                    str(self.path), "", (), Counter() if skipped is None else skipped
-                ):
+                for path, name in _walk(str(self.path), "", (), skipped):
                     yield file_item(path, name, home=self.home)
-            case "zip":
-                yield from archives.zip_items(self.path)
-            case "tar":
-                yield from archives.tar_items(self.path)
+            case "zip" | "tar":
+                read = archives.zip_items if self.kind == "zip" else archives.tar_items
+                for item in read(self.path):
+                    if item.is_image or not item.name.lower().endswith(_NOT_SIDE_FILES):
+                        yield item
+                    else:
+                        skipped["other_files"] += 1
             case "webdataset":
                 yield from archives.shard_items(self.path)
             case "recordio":
@@ -53,6 +60,11 @@ def find_sources(paths: Iterable[str | Path]) -> list[Source]:
             inside = sorted(p for p in path.glob("[!.]*") if p.name.lower().endswith(_CONTAINERS))
             if inside and next(_walk(str(path), "", (), Counter()), None) is None:
                 sources |= {p: _container(p) for p in inside}
+            elif data_set := next((p for p in inside if _is_data_set(p)), None):
+                raise SettingsError(
+                    f"{given} holds both photos and {data_set.name}: give the container files as "
+                    "the input, or else the photos"
+                )
             else:
                 sources[path] = Source(path, "folder", path.name if len(paths) > 1 else "")
         elif not path.exists():
@@ -77,6 +89,10 @@ def open_inputs(paths: Iterable[str | Path]) -> Iterator[Item]:
 def list_images(folder: str | Path) -> list[str]:
     """Return the relative paths of the photos in a folder and all folders below it."""
     return [name for _, name in _walk(str(folder), "", (), Counter())]
+
+
+def _is_data_set(path: Path) -> bool:
+    return path.suffix == ".rec" or archives.is_named_like_a_shard(path)
 
 
 def _container(path: Path) -> Source:
@@ -110,7 +126,7 @@ def _walk(
         elif is_image_name(name):
             yield path, prefix + name
         else:
-            skipped["other_files"] += 1
+            skipped["containers" if name.lower().endswith(_CONTAINERS) else "other_files"] += 1
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from maskgen.dataset.archives import split_key
 from maskgen.dataset.folder import RUN_FILE
 from maskgen.dataset.items import Item
 from maskgen.dataset.labels import COCO
@@ -66,9 +67,15 @@ def make_tasks(sources: list[Source], format: str, skipped: Counter[str]) -> Ite
     folders: dict[str, int] = {}
     number = 0
     for source in sources:
-        shard = None
+        shard, sample = None, ("", "")
         for item in source.items(skipped):
-            task = Task(item, names.take(item.name) if names else item.name, number)
+            name = item.name
+            if names and item.shard and not item.fault:  # its side files go by its key
+                key, extension = split_key(name)
+                if key != sample[0]:
+                    sample = key, names.take(key)
+                name = f"{sample[1]}.{extension}".removesuffix(".")
+            task = Task(item, names.take(name) if names else name, number)
             if in_own_shards:
                 item.shard = shard = shard or shard_names.take(str(item.shard))
                 task.name = f"{shard}/{item.name}"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -25,7 +26,7 @@ def find_templates(choice: TemplateChoice) -> dict[str, Path]:
     >>> list(find_templates(2))
     ['surgical-blue', 'cloth-black']
     """
-    built_in = _by_name(pictures_in(BUILT_IN))
+    built_in = _built_in()
     if isinstance(choice, int | np.integer) or (
         isinstance(choice, str) and re.fullmatch(r"\s*-?\d{1,9}\s*", choice)
     ):
@@ -71,6 +72,11 @@ def load_template(path: Path) -> Template:
     if fault := find_fault(template):
         raise MaskgenError(f"{path} with {notes.name}: {fault}")
     return template
+
+
+@cache
+def _built_in() -> dict[str, Path]:
+    return _by_name(pictures_in(BUILT_IN))
 
 
 def _pictures(entry: str | Path, built_in: dict[str, Path]) -> list[Path]:

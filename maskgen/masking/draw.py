@@ -16,7 +16,7 @@ from maskgen.masking.landmarks import NOSE_TIP
 from maskgen.masking.mesh import Plane, Pose, fit_mesh, to_plane
 from maskgen.masking.straps import draw_straps, lay_under, strap_paths
 from maskgen.masking.template import Template, parse_color
-from maskgen.masking.warp import OUTSIDE, Canvas, Fan
+from maskgen.masking.warp import OUTSIDE, Canvas, Fan, Patches
 from maskgen.settings import MaskSettings
 
 LFW_EYE_DISTANCE = 42 / 250
@@ -65,14 +65,10 @@ class _Fit:
         snug = settings.look == "natural"
         self.on_face = Fan(fit_mesh(self.pose, draw.face_shift, draw.wear, snug))
         self.on_template = template.fan(draw.mask_shift)
+        self.to_photo = Patches(self.on_template, self.on_face)
+        self.to_template = Patches(self.on_face, self.on_template)
         self.enlargement = settings.work_size * LFW_EYE_DISTANCE / self.pose.unit
         self.edge_sigma = _kernel_sigma(settings.blur) / self.enlargement
-
-    def to_photo(self, points: Plane) -> Plane:
-        return self.on_template.map(points, self.on_face)
-
-    def to_template(self, points: Plane) -> Plane:
-        return self.on_face.map(points, self.on_template)
 
     def warp(self, canvas: Canvas, sources: Plane) -> tuple[Image, NDArray[np.uint8]]:
         """Return the mask's colours and opacity over the canvas."""
@@ -109,10 +105,10 @@ def draw_mask(
 ) -> Coverage:
     """Draw on `image` in place, and return what the fabric covers."""
     fit = _Fit(landmarks, template, draw, settings, pattern)
-    skin = light.sample_skin(image, landmarks)
+    skin = light.sample(image, light.skin_points(landmarks))
     layer = (_natural if settings.look == "natural" else _paper)(image, fit, skin, settings)
     box, part = layer.canvas.overlap(image.shape)
-    if not layer.fabric[part].any():
+    if not cv2.hasNonZero(layer.fabric[part]):
         raise NoFaceError(OUTSIDE)
     colors = light.to_grey(layer.colors) if light.is_grey(skin) else layer.colors
     mask, photo = _weigh(colors[part], layer.opacity[part]), _weigh(image[box], layer.showing[part])
@@ -176,7 +172,7 @@ def _kernel_sigma(size: int) -> float:
 def _blur(picture: NDArray[np.uint8], sigma: float) -> NDArray[np.uint8]:
     if sigma < 0.3:
         return picture
-    size = 2 * math.ceil(2.5 * sigma - 0.5) + 1
+    size = 2 * math.ceil(2.2 * sigma - 0.5) + 1
     return cv2.GaussianBlur(picture, (size, size), sigma, borderType=cv2.BORDER_REPLICATE)
 
 

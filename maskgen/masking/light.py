@@ -47,9 +47,9 @@ def skin_points(landmarks: Points) -> Points:
     return _SKIN @ landmarks
 
 
-def sample_skin(image: Image, landmarks: Points) -> NDArray[np.uint8]:
-    """Return (3, 25, 3): the colours at `skin_points`."""
-    points = np.rint(skin_points(landmarks)).astype(int)
+def sample(image: Image, points: Points) -> NDArray[np.uint8]:
+    """Return the colours of the pixels nearest to points of shape (..., 2)."""
+    points = np.rint(points).astype(int)
     rows = np.minimum(np.maximum(points[..., 1], 0), image.shape[0] - 1)
     columns = np.minimum(np.maximum(points[..., 0], 0), image.shape[1] - 1)
     return image[rows, columns]
@@ -57,8 +57,11 @@ def sample_skin(image: Image, landmarks: Points) -> NDArray[np.uint8]:
 
 def is_grey(skin: NDArray[np.uint8]) -> bool:
     """Tell a grey photo, however it is stored, by its skin: no skin is grey in colour."""
+    red, green, blue, _ = cv2.mean(skin)
+    if max(red, green, blue) - min(red, green, blue) > _GREY:
+        return False
     spread = skin.max(axis=-1) - skin.min(axis=-1)
-    limit = _GREY if skin.mean() < 230 else _GREY / 3  # burnt-out skin has little colour left
+    limit = _GREY if green < 230 else _GREY / 3  # burnt-out skin has little colour left
     return bool(spread.max() <= limit and spread.mean() <= 0.75 * limit)
 
 

@@ -17,6 +17,8 @@ from maskgen.masking import landmarks as lm
 Plane = NDArray[np.complexfloating[Any, Any]]
 
 _JAW = np.arange(17.0)
+_SIDE_OF_JAW = np.sign(_JAW - 8)
+_UPPER_JAW = np.clip((np.abs(_JAW - 8) - 3) / 3, 0, 1)
 _SIDES = np.array([-1, 1])
 _OUTWARD = np.linspace(0, 1, 8)
 _LEAST_ANGLE = np.radians(1.0) * np.arange(9)  # from the chin outward: no patch is thinner
@@ -125,9 +127,7 @@ def _top(points: Plane, shift: float, wear: str) -> complex:
 
 def _drawn_in(jaw: Plane, yaw: float) -> Plane:
     """End the mask short of the near ear, and wrap it round the far cheek."""
-    near = np.where((_JAW - 8) * yaw < 0, 0.02 + 0.22 * abs(yaw), 0.02 - 0.2 * abs(yaw))
-    upper = np.clip((np.abs(_JAW - 8) - 3) / 3, 0, 1)
-    return jaw - (jaw.real - jaw.real[8] / 2) * near * upper
+    return jaw - (jaw.real - jaw.real[8] / 2) * (0.02 - 0.21 * yaw * _SIDE_OF_JAW) * _UPPER_JAW
 
 
 def _over_nose_and_mouth(jaw: Plane, points: Plane, nose: bool) -> Plane:
@@ -135,11 +135,12 @@ def _over_nose_and_mouth(jaw: Plane, points: Plane, nose: bool) -> Plane:
     x, y = jaw.real.copy(), jaw.imag
     peaks = [lm.MOUTH_LEFT, lm.MOUTH_RIGHT, lm.UPPER_LIP, *([lm.NOSE_TIP] if nose else [])]
     chin = complex(jaw[8])
-    for peak in points[peaks].tolist():
+    tents = np.empty((len(peaks), 17))
+    for tent, peak in zip(tents, points[peaks].tolist(), strict=True):
         heights = (0, max(peak.imag, 0.1), max(chin.imag, peak.imag + 0.1, 0.2))
-        tent = np.interp(y, heights, (0, peak.real, chin.real))
-        x[:8] = np.minimum(x[:8], tent[:8] - _CLEARANCE)
-        x[9:] = np.maximum(x[9:], tent[9:] + _CLEARANCE)
+        tent[:] = np.interp(y, heights, (0, peak.real, chin.real))
+    x[:8] = np.minimum(x[:8], tents[:, :8].min(axis=0) - _CLEARANCE)
+    x[9:] = np.maximum(x[9:], tents[:, 9:].max(axis=0) + _CLEARANCE)
     pushed = x + 1j * y
     for sign, end in ((-1, 0), (1, 16)) if nose else ():
         # On a raised and turned head, the whole far jaw can lie below the tip of the nose.

@@ -5,6 +5,7 @@ All three are smooth, so they are worked out on the canvas's coarse nodes.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -19,6 +20,7 @@ from maskgen.masking.warp import Canvas, Fan
 Field = NDArray[np.float32]
 
 _USUAL_SKIN = np.log([1.27, 0.97, 0.81])  # red, green and blue of skin in white light
+_DULLER = 0.88 * np.eye(3) + 0.04  # a camera renders dyes duller than a studio picture has them
 _NECK = 0.75  # its width, as a share of the jaw's
 _USUAL_WHITE = 190  # the brightest level around well-lit eyes
 
@@ -33,6 +35,8 @@ class Surface:
     """From -1 at the left of the jaw to 1 at its right, at every height."""
     down: Field
     """From 0 at the top to 1 at the chin."""
+    jaw: Field
+    """The jaw's width at this height, as a share of its widest."""
 
     @classmethod
     def bulged(cls, sources: Plane, template: Fan, nose: complex | None) -> "Surface":
@@ -45,30 +49,31 @@ class Surface:
         half = abs(template.rays[15] - template.rays[1]) / 2 / abs(chin)
         local = (sources - template.top) * (1j / chin)
         down = np.ascontiguousarray(local.imag)
-        width = _half_width(down) * half
+        low = _clip(down, 0, 0.97)
+        jaw = np.sqrt(1 - low * low * low)
+        width = jaw * half
         across = local.real / width
         if nose is not None:
             tip = (nose - template.top) * (1j / chin)
             offset = 0.42 * math.tanh(tip.real / half / 0.42)
             height = min(max(tip.imag, 0.3), 0.5)
-            ridge = np.clip(np.minimum(down / height, (1 - down) * (1.5 / (1 - height))), 0, 1)
+            ridge = _clip(np.minimum(down / height, (1 - down) * (1.5 / (1 - height))), 0, 1)
             middle = offset * ridge * (2 - ridge)
-            inside = np.clip(across, -1, 1)
+            inside = _clip(across, -1, 1)
             slide = (inside - middle) / (1 - inside * middle) - inside
             sources = sources + slide * width * np.complex64(chin * -1j)
             across = across + slide
-        return cls(sources, across, down)
+        return cls(sources, across, down, jaw)
 
 
-def _half_width(down: Field) -> Field:
-    """The jaw's width at each height, as a share of its widest."""
-    low = np.clip(down, 0, 0.97)
-    return np.sqrt(1 - low * low * low)
+def _clip(values: NDArray[Any], low: float, high: float) -> NDArray[Any]:
+    """`np.clip`, without the checks that cost more than the work on arrays this small."""
+    return np.minimum(np.maximum(values, low), high)
 
 
 def face_lightness(skin: NDArray[np.float64], camera: Camera) -> float:
     """Estimate the light from skin and highlights alike: dark skin is not a dark room."""
-    by_skin = float(skin.mean())
+    by_skin = cv2.mean(skin)[0]
     by_highlights = USUAL_LIGHTNESS * camera.white / _USUAL_WHITE
     estimate = (by_skin + max(by_skin, by_highlights)) / 2
     return estimate if estimate > 45 else estimate * (0.55 + estimate / 100)
@@ -76,28 +81,27 @@ def face_lightness(skin: NDArray[np.float64], camera: Camera) -> float:
 
 def color_cast(skin: NDArray[np.uint8], camera: Camera) -> NDArray[np.float64]:
     """Return the (3, 4) colour matrix that puts fabric under the photo's light and haze."""
-    tone = np.log(skin.reshape(-1, 3).mean(axis=0) + 12) - _USUAL_SKIN
+    tone = np.log(np.add(cv2.mean(skin)[:3], 12)) - _USUAL_SKIN
     # Skin varies too, so only a part of its departure from the usual is the light's.
-    cast = np.exp(np.clip(0.4 * (tone - tone.mean()), -0.16, 0.16))
+    cast = np.exp(_clip(0.4 * (tone - tone.sum() / 3), -0.16, 0.16))
     cast /= (cast.max() + 1) / 2
     haze = min(0.3 * camera.black, 30)
     matrix = np.full((3, 4), haze, float)
-    # A camera renders dyes a little duller than a studio picture has them.
-    matrix[:, :3] = (cast * (1 - haze / 255))[:, None] * (0.88 * np.eye(3) + 0.04)
+    matrix[:, :3] = (cast * (1 - haze / 255))[:, None] * _DULLER
     return matrix
 
 
 def side_light(skin: NDArray[np.float64]) -> float:
     """Return how much brighter the image-right cheek is than the other, from -0.45 to 0.45."""
-    left, _, right = skin.mean(axis=1).tolist()
+    left, _, right = (skin.sum(axis=1) / skin.shape[1]).tolist()
     return min(max(1.5 * (right - left) / (right + left + 10), -0.45), 0.45)
 
 
 def shade(colors: Image, surface: Surface, side: float, canvas: Canvas) -> Image:
     """Light the mask as a rounded ridge: from the side, and darker where it turns away."""
-    across = np.clip(surface.across, -1.1, 1.1)
+    across = _clip(surface.across, -1.1, 1.1)
     facing = across / np.sqrt(across * across + 0.12)
-    low = np.clip(surface.down, 0.35, 1.1) - 0.35
+    low = _clip(surface.down, 0.35, 1.1) - 0.35
     gain = (1.1 - 0.45 * abs(side) + side * facing) * (1 - 0.1 * across * across - 0.3 * low * low)
     levels = cv2.resize(cv2.convertScaleAbs(gain, alpha=128), canvas.size)
     return cv2.multiply(colors, cv2.cvtColor(levels, cv2.COLOR_GRAY2RGB), scale=1 / 128)
@@ -114,6 +118,6 @@ def contact_shadow(
     cast = cv2.warpAffine(opacity, matrix, (columns, rows)).astype(np.float32)
     cast = cv2.GaussianBlur(cast, (0, 0), 0.06 * abs(axis) * scale)
     # Only cheeks and neck lie behind the mask. A shadow beside the jaw would hang in the air.
-    jaw = _half_width(surface.down)
-    on_skin = np.clip((np.maximum(jaw, _NECK) - np.abs(surface.across) * jaw) * 4, 0, 1)
+    jaw = surface.jaw
+    on_skin = _clip((np.maximum(jaw, _NECK) - np.abs(surface.across) * jaw) * 4, 0, 1)
     return cv2.resize(cv2.convertScaleAbs(cast * on_skin, alpha=-0.6, beta=255), canvas.size)

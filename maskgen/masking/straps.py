@@ -9,6 +9,8 @@ from maskgen.masking.mesh import Plane, Pose
 from maskgen.masking.warp import Canvas
 
 _ALONG = np.linspace(0, 1, 9)
+_CURVE = np.array([1 - _ALONG, _ALONG, 2 * _ALONG * (1 - _ALONG)], complex)
+_TAPER = 1 - 0.6 * _ALONG**4
 _SUBPIXEL = 4  # bits
 _FAR_SIDE = 0.3  # the yaw from which the cheek hides the far straps
 
@@ -19,7 +21,7 @@ _ENDS = {"ear": (0.2, 2.1), "head": (-0.1, 3.5)}
 def strap_paths(pose: Pose, anchors: Plane, kind: str) -> Plane:
     """Return (N, 9) photo points along each strap in view, from the mask to the ear or neck."""
     starts = ((anchors - pose.origin) / pose.axis).tolist()
-    paths = []
+    curves = []
     for sign, pair, jaw in (
         (-1, starts[:2], pose.points[:8]),
         (1, starts[2:], pose.points[16:8:-1]),
@@ -33,8 +35,8 @@ def strap_paths(pose: Pose, anchors: Plane, kind: str) -> Plane:
             end += sign * (0.03 + 0.1 * max(toward, 0))
             # A strap wraps the head, so it bows outward and downward from the straight line.
             bow = abs(end - start) * (sag * 2.0) * (sign * 0.8 + 0.6j)
-            paths.append(start + (end - start) * _ALONG + bow * _ALONG * (1 - _ALONG) * 2)
-    return pose.to_photo(np.array(paths))
+            curves.append((start, end, bow))
+    return pose.to_photo(np.array(curves) @ _CURVE)
 
 
 def draw_straps(canvas: Canvas, paths: Plane, width: float) -> NDArray[np.uint8]:
@@ -42,7 +44,7 @@ def draw_straps(canvas: Canvas, paths: Plane, width: float) -> NDArray[np.uint8]
     heading = paths[:, -1:] - paths[:, :1]
     side = heading / np.maximum(np.abs(heading), 1e-6) * 1j
     # OpenCV's anti-aliased edge adds about 1.3 pixels. A strap thinner than that is fainter.
-    half = np.maximum(width * (1 - 0.6 * _ALONG**4) - 1.3, 0) / 2
+    half = np.maximum(width * _TAPER - 1.3, 0) / 2
     outline = np.concatenate([paths + side * half, (paths - side * half)[:, ::-1]], axis=1)
     corners = (outline - complex(canvas.left, canvas.top)) * 2**_SUBPIXEL
     plane = np.zeros((canvas.height, canvas.width), np.uint8)
@@ -58,7 +60,7 @@ def lay_under(
     """Mix the straps' colour into `colors` where they show. Return the opacity of both together."""
     showing = cv2.multiply(cords, 255 - opacity, scale=1 / 255)
     together = opacity + showing
-    where = np.flatnonzero(showing > 0)
+    where = (showing.ravel() > 0).nonzero()[0]
     share = showing.take(where) / together.take(where)
     pixels = colors.reshape(-1, 3)
     fabric = pixels.take(where, axis=0)

@@ -1,5 +1,6 @@
 """The 14 affine patches, and the grid on which they are evaluated."""
 
+import cmath
 import math
 from dataclasses import dataclass
 
@@ -16,6 +17,10 @@ _NODE_SPACING = 2.5  # pixels of the photo
 _FEWEST_NODES, _MOST_NODES = 40, 160
 
 
+def _pairs(points: Plane) -> NDArray[np.float32]:
+    return points.astype(np.complex64, copy=False)[..., None].view(np.float32)
+
+
 class Fan:
     """Fourteen triangles that share their first point: the top, then the jaw from left to right.
 
@@ -25,25 +30,34 @@ class Fan:
 
     def __init__(self, points: Plane) -> None:
         self.top = complex(points[0])
-        jaw = points[1:] - self.top
-        span = -np.angle(jaw[1:] * jaw[:-1].conj()).sum()
-        self.down = complex(jaw[0] * np.exp(-0.5j * span) / abs(jaw[0]))
-        up = -self.down * abs(jaw[7]) / 2
-        self.rays = np.concatenate([[up], jaw, [up]])
-        self._bounds = np.angle(jaw.conj() * self.down)
+        self.rays = np.empty(17, complex)
+        jaw = np.subtract(points[1:], self.top, out=self.rays[1:-1])
+        first, chin, last = jaw[::7].tolist()
+        span = cmath.phase(first / chin) % math.tau + cmath.phase(chin / last) % math.tau
+        self.down = first / abs(first) * cmath.exp(-0.5j * span)
+        self.rays[::16] = -self.down * abs(chin) / 2
+        turned = jaw.conj() * self.down
+        self.bounds = np.arctan2(turned.imag, turned.real)
 
-    def map(self, points: Plane, onto: "Fan") -> Plane:
-        """Carry points to another fan, each by the affine transform of its own patch."""
+
+class Patches:
+    """The affine transform of each patch, from one fan onto another."""
+
+    def __init__(self, source: Fan, target: Fan) -> None:
+        self.source, self.target = source, target
         # With the shared corner as origin, a patch's transform is z -> a z + b conj(z).
-        r, s, t, u = self.rays[:-1], self.rays[1:], onto.rays[:-1], onto.rays[1:]
-        determinant = 2j * (r * s.conj()).imag
-        a = ((t * s.conj() - u * r.conj()) / determinant).astype(points.dtype)
-        b = ((r * u - s * t) / determinant).astype(points.dtype)
-        z = points - self.top
+        r, s, t, u = source.rays[:-1], source.rays[1:], target.rays[:-1], target.rays[1:]
+        scale = -0.5j / (r * s.conj()).imag
+        self._a = ((t * s.conj() - u * r.conj()) * scale).astype(np.complex64)
+        self._b = ((r * u - s * t) * scale).astype(np.complex64)
+
+    def __call__(self, points: Plane) -> Plane:
+        """Carry points over, each by the transform of the patch that it lies in."""
+        z = points - self.source.top
         mirrored = z.conj()
-        turned = mirrored * self.down
-        patch = self._bounds.searchsorted(np.arctan2(turned.imag, turned.real))
-        return a.take(patch) * z + b.take(patch) * mirrored + onto.top
+        turned = mirrored * self.source.down
+        patch = self.source.bounds.searchsorted(np.arctan2(turned.imag, turned.real))
+        return self._a.take(patch) * z + self._b.take(patch) * mirrored + self.target.top
 
 
 @dataclass(frozen=True)
@@ -60,10 +74,10 @@ class Canvas:
     @classmethod
     def around(cls, points: Plane, margin: float, shape: tuple[int, ...], zoom: float) -> "Canvas":
         """Return the box around `points`, at the nearest whole zoom."""
-        x, y = points.real.tolist(), points.imag.tolist()
-        left, top = (math.floor(max(min(values), 0) - margin) for values in (x, y))
-        right = math.ceil(min(max(x), shape[1]) + margin)
-        bottom = math.ceil(min(max(y), shape[0]) + margin)
+        x, y, width, height = cv2.boundingRect(_pairs(points))
+        pad = math.ceil(margin)
+        left, right = max(x, 0) - pad, min(x + width, shape[1]) + pad
+        top, bottom = max(y, 0) - pad, min(y + height, shape[0]) + pad
         if min(right, shape[1]) <= max(left, 0) or min(bottom, shape[0]) <= max(top, 0):
             raise NoFaceError(OUTSIDE)
         return cls(left, top, right - left, bottom - top, min(max(round(zoom), 1), 8))
@@ -89,8 +103,7 @@ class Canvas:
 
     def sample(self, picture: NDArray[np.uint8], sources: Plane) -> NDArray[np.uint8]:
         """Warp a picture at the working size and reduce it, given what each node shows."""
-        coarse = sources.astype(np.complex64, copy=False)[..., None].view(np.float32)
-        dense = cv2.resize(coarse, (self.width * self.zoom, self.height * self.zoom))
+        dense = cv2.resize(_pairs(sources), (self.width * self.zoom, self.height * self.zoom))
         layer = cv2.remap(picture, dense, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         if self.zoom > 1:
             layer = cv2.resize(layer, self.size, interpolation=cv2.INTER_AREA)
