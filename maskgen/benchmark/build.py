@@ -12,7 +12,7 @@ from maskgen.benchmark.locate import ALIGNED, LANDMARKS, ORIGIN, PAIRS, PROTOCOL
 from maskgen.benchmark.pairs import Pair, format_pairs, in_fold_order, read_pairs
 from maskgen.benchmark.protocol import Appearance, plan_benchmark
 from maskgen.benchmark.settings import BuildSettings
-from maskgen.dataset.folder import Part, RunFolder
+from maskgen.dataset.folder import Part, RunFolder, check_apart
 from maskgen.dataset.items import Item, file_item
 from maskgen.dataset.manifest import Row, read_manifest
 from maskgen.dataset.runner import Plan, Progress, cut_shards, run_shards
@@ -58,8 +58,7 @@ def build_mlfw(
     9000
     """
     images, execution = Path(images), Execution(jobs=jobs)
-    if images.resolve().is_relative_to(Path(out).resolve()):
-        raise MaskgenError(f"the output folder {out} is or holds the photos: choose another")
+    check_apart(Path(out), [images])
     listed = read_pairs(locate.require_pair_list(images, pairs))
     files = locate.find_images(images, (name for p in listed for name in p[:2]), aligned=False)
     masker = Masker(settings.mask)

@@ -80,19 +80,23 @@ class Benchmark:
         except OSError as error:
             raise UnreadableError(f"cannot read {error.filename}: {error.strerror}") from error
 
-    def locate(self, name: str, data: bytes | None = None) -> Located:
-        """Decode an image and place its face. A face that can't be found is taken as central."""
+    def photo(self, name: str, data: bytes | None = None) -> Photo:
+        """Decode an image, from `data` if it has been read already."""
         try:
-            photo = decode(self.read(name) if data is None else data)
+            return decode(self.read(name) if data is None else data)
         except UnreadableError as error:
             raise UnreadableError(f"cannot read {name} in {self.path}: {error}") from error
+
+    def locate(self, name: str, data: bytes | None = None) -> Located:
+        """Decode an image and place its face. A face that can't be found is taken as central."""
+        photo = self.photo(name, data)
         shape, stored = photo.pixels.shape, self.points.get(name)
         if self.aligned or (shape[:2] == CROP and (self.trust_crops or stored is None)):
             return Located(photo, arcface_points((shape[1], shape[0])), "aligned")
         if stored is not None:
             return Located(photo, stored, "landmarks")
         try:
-            five = _search(photo.pixels)
+            five = search_five_points(photo.pixels)
         except MaskgenError as error:
             raise MaskgenError(
                 f"{name} in {self.path} is not a 112×112 crop and has no stored points. Give "
@@ -172,7 +176,7 @@ def _stored_points(folder: Path, root: Path, files: dict[str, Path]) -> dict[str
     return {name: stored[file] for name, file in photos.items() if file in stored}
 
 
-def _search(image: Image) -> Points | None:
+def search_five_points(image: Image) -> Points | None:
     """Find the subject. A large face at the centre spares the costly search for small ones."""
     height, width = image.shape[:2]
     found = mtcnn.detect(image, min(height, width) / 5)

@@ -4,7 +4,7 @@ import hashlib
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -20,9 +20,9 @@ from maskgen.benchmark.pairs import Pair
 from maskgen.benchmark.protocol import output_stem
 from maskgen.benchmark.results import Result
 from maskgen.benchmark.settings import EvalSettings
+from maskgen.dataset.runner import Progress
 from maskgen.errors import MaskgenError
 
-Progress = Callable[[int, int], None]
 Vectors = NDArray[np.float32]
 
 _DEFAULTS = EvalSettings()
@@ -66,7 +66,19 @@ def open_baseline(
         pairs = pairs or locate.find_pair_list(path) or masked.pair_list
     baseline = open_benchmark(path, pairs if path.is_dir() else None, aligned=settings.aligned)
     _match(masked, baseline)  # before any model has run
-    return baseline
+    # One photo gets one alignment on both sides, or the drop would include a change of detector.
+    shared = {
+        name: five
+        for name, five in masked.points.items()
+        if name not in baseline.points
+        and name in baseline.images
+        and _sides(masked, name) == _sides(baseline, name)
+    }
+    return replace(baseline, points={**baseline.points, **shared})
+
+
+def _sides(benchmark: Benchmark, name: str) -> tuple[int, ...]:
+    return benchmark.photo(name).pixels.shape
 
 
 def evaluate(

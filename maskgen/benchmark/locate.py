@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
+from os.path import isfile
 from pathlib import Path
 
 import numpy as np
@@ -65,11 +66,19 @@ def find_images(folder: Path, names: Iterable[str], aligned: bool) -> dict[str, 
     """
     if not folder.is_dir():
         raise MaskgenError(f"{folder} is not a folder: unpack it, or give the folder of images")
-    index = _Index(list_images(folder))
+    names = list(dict.fromkeys(names))
+    listed = dict.fromkeys(list_images(folder))
+    # The listing passes over maskgen's own output folders, which a list may well name.
+    spelled = ("/".join(_parts(name)) for name in names if len(_parts(name)) > 1)
+    unlisted = {p for p in spelled if p not in listed and isfile(folder / p)}  # noqa: PTH113
+    index = _Index([*listed, *sorted(unlisted)])
+    tops = {_parts(path.name)[0] for path in folder.iterdir() if path.is_dir()}
     chosen: dict[str, str] = {}
     missing = []
-    for name in dict.fromkeys(names):
+    for name in names:
         matches = index.matches(name)
+        if (top := _parts(name)[0]) in tops:  # never `clean/a.jpg` for a missing `masked/a.jpg`
+            matches = [m for m in matches if top in _parts(m)]
         if aligned:
             matches = [m for m in matches if ALIGNED in m.split("/")[:-1]] or matches
         matches = [m for m in matches if not _in_aligned_folder(m)] or matches

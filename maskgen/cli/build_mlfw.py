@@ -43,11 +43,8 @@ def command(images: Path, pairs: Path | None, out: Path, jobs: int | None, **val
 
     from maskgen.benchmark.build import build_mlfw
 
-    try:
-        with options.progress_bar() as progress:
-            built = build_mlfw(images, out, pairs, settings, jobs=jobs, progress=progress)
-    except KeyboardInterrupt:
-        raise click.ClickException("interrupted: run the same command again to resume") from None
+    with options.resumable(), options.progress_bar() as progress:
+        built = build_mlfw(images, out, pairs, settings, jobs=jobs, progress=progress)
     click.echo(
         f"Built {len(built.pairs):,} pairs from {built.found_by.total():,} photos in "
         f"{time.perf_counter() - started:.1f} s, into {click.format_filename(out)}\n"

@@ -1,5 +1,6 @@
 """`maskgen export`."""
 
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -34,5 +35,8 @@ def command(
     with options.progress_bar("image") as progress:
         faceless = export_bin(benchmark, output, progress)
     click.echo(f"Wrote {len(benchmark.pairs):,} pairs to {click.format_filename(output)}.")
+    sizes = Counter(pair.fold for pair in benchmark.pairs)
+    if len(sizes) != 10 or max(sizes.values()) > min(sizes.values()) + 1:
+        click.echo("A .bin stores no folds: evaluators will cut it into ten, unlike this list's.")
     if faceless:
         click.echo(f"Images with no face found, cut at the centre: {faceless:,}.")

@@ -22,7 +22,7 @@ from maskgen.images import Image, Photo, decode, encode
 from maskgen.masker import Masker, rng_for
 from maskgen.masking.draw import Coverage
 
-_PIXELS_AT_ONCE = 4_000_000
+_PIXELS_AT_ONCE = 8_000_000
 
 
 class _Output(NamedTuple):

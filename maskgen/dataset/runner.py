@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 Progress = Callable[[int, int], None]
 """Called with the number of tasks done, and their total."""
 
-SHARD_TASKS = 64
+SHARD_TASKS = 128
 SHARD_BYTES = 2**21
 
 _RESUME = "What was finished is kept: run the same command again to resume"

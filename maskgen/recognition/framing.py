@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import cv2
 import numpy as np
 
-from maskgen.benchmark.datasets import _search
+from maskgen.benchmark.datasets import search_five_points
 from maskgen.errors import NoFaceError
 from maskgen.faces import Face, find_face
 from maskgen.faces.align import ALIGNED_FACE, align, alignment_matrix, warp
@@ -32,7 +32,9 @@ def frame(image: Image, framing: str, stored: Face | None = None) -> tuple[Image
     if face := stored or (find_face(image) if framing == "hog" else None):
         matrix = alignment_matrix(face.five_points)
         return warp(image, matrix, SIZE), face.transformed(matrix)
-    if framing == "mtcnn" and (five := _search(image)) is not None:  # as eval-pairs aligns
+    if (
+        framing == "mtcnn" and (five := search_five_points(image)) is not None
+    ):  # as eval-pairs aligns
         return align(image, five), None
     raise NoFaceError("no face was found")
 
