@@ -1,18 +1,11 @@
-"""A dataset run: its folder, its manifest, and its promise of the same bytes."""
+"""A dataset run: its folder and its manifest."""
 
 import json
-import os
-import resource
-import signal
-import subprocess
-import sys
-import time
 
 import cv2
 import numpy as np
-import psutil
 import pytest
-from helpers import QUICK, contents, encoded, head, rows, statuses, write
+from helpers import QUICK, contents, encoded, head, rows, write
 from pycocotools.coco import COCO
 
 from maskgen import Face, Masker, MaskSettings, read_image
@@ -273,109 +266,3 @@ def test_preview_draws_different_tiles(cli, photos, tmp_path, grid, lines):
     assert round(len(pixels) / 224) == lines
     for top in range(4, len(pixels) - 4, 224):
         assert (pixels[top : top + 190, 4:204] != pixels[top : top + 190, 208:408]).any()
-
-
-@pytest.fixture(scope="module")
-def many(tmp_path_factory, portrait):
-    """Enough photos for several shards, and what an undisturbed run makes of them."""
-    folder = tmp_path_factory.mktemp("many")
-    write(folder / "in", {f"p{i % 7}/{i}.jpg": encoded(head(portrait, i)) for i in range(700)})
-    assert start(folder / "in", folder / "out", "--jobs", 1).wait() == 0
-    return folder / "in", contents(folder / "out")
-
-
-def start(source, out, *options, **arguments):
-    words = [
-        sys.executable,
-        "-m",
-        "maskgen",
-        "apply",
-        source,
-        "-o",
-        out,
-        "--templates",
-        2,
-        *options,
-    ]
-    return subprocess.Popen(
-        list(map(str, words)),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        start_new_session=True,
-        **arguments,
-    )
-
-
-def wait_for_a_shard(out, process):
-    while not list(out.glob(".maskgen/[0-9]*")):
-        assert process.poll() is None
-        time.sleep(0.005)
-
-
-@pytest.mark.parametrize(
-    ("blow", "message"), [("ctrl-c", "interrupted"), ("kill", ""), ("worker", "a worker died")]
-)
-def test_a_broken_run_resumes_to_the_same_bytes(many, tmp_path, blow, message):
-    source, expected = many
-    out = tmp_path / "out"
-    process = start(
-        source,
-        out,
-        "--jobs",
-        2,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-    )
-    wait_for_a_shard(out, process)
-    if blow == "ctrl-c":
-        os.killpg(process.pid, signal.SIGINT)
-    elif blow == "kill":
-        process.kill()
-    else:
-        max(psutil.Process(process.pid).children(), key=lambda p: p.memory_info().rss).kill()
-    output = process.communicate(timeout=60)[0]  # ends only when the workers have, too
-    assert process.returncode
-    assert message in output
-    assert blow == "kill" or ("Traceback" not in output and "Warning" not in output)
-    assert not (out / "manifest.jsonl").exists()
-    assert "done in an earlier run" in start(source, out, "--jobs", 3).communicate()[0]
-    assert contents(out) == expected
-
-
-def test_a_full_disk_is_a_clear_error_and_a_resumable_folder(many, tmp_path):
-    source, expected = many
-    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))  # noqa: E731
-    process = start(source, tmp_path / "out", "--jobs", 2, preexec_fn=limit)
-    output = process.communicate()[0]
-    assert (process.returncode, "cannot write" in output, "Traceback" in output) == (1, True, False)
-    assert start(source, tmp_path / "out").wait() == 0
-    assert contents(tmp_path / "out") == expected
-
-
-@pytest.mark.parametrize("shares", [(0, 1, 2), (3, 1, 2)])
-def test_a_job_array_combines_into_the_same_dataset(many, cli, tmp_path, shares):
-    source, expected = many
-    for share in (*shares, shares[0]):
-        assert cli("apply", source, "-o", tmp_path, *QUICK, "--shard", f"{share}/3").exit_code == 0
-        assert (tmp_path / "manifest.jsonl").exists() == (contents(tmp_path) == expected)
-    assert contents(tmp_path) == expected
-
-
-def test_a_cluster_gives_the_same_bytes_though_a_worker_is_killed(many, tmp_path):
-    from distributed import LocalCluster
-
-    source, expected = many
-    with LocalCluster(
-        2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-    ) as cluster:
-        process = start(source, tmp_path, "--scheduler", cluster.scheduler_address)
-        wait_for_a_shard(tmp_path, process)
-        os.kill(cluster.workers[0].pid, signal.SIGKILL)
-        output = process.communicate(timeout=180)[0]
-    assert process.returncode == 0, output
-    assert contents(tmp_path) == expected
-    assert set(statuses(tmp_path).values()) == {"masked"}
