@@ -133,6 +133,8 @@ def test_margins_apply_to_the_true_class_alone(kind, own):
     )
     assert (logits[:, 0].diff() < 0).all()
     torch.testing.assert_close(head(embeddings)[:, 0], 64 * angles.cos())
+    cost = 64 * angles.cos() - logits[:, 0]
+    assert (cost.diff() > -1e-3).all()  # or turning away from every person would pay
     logits.sum().backward()
     assert embeddings.grad.isfinite().all()
 

@@ -32,5 +32,7 @@ class Head(nn.Module):
         if self.kind == "cosface":
             return cosine - margin
         angle = cosine.clamp(-1 + 1e-6, 1 - 1e-6).acos() + margin
-        # Past pi the cosine rises again, which would reward the worst embeddings.
-        return torch.where(angle < math.pi, angle.cos(), cosine - margin * math.sin(margin))
+        # The margin costs most near a right angle, and that cost is held from there on. If it fell
+        # again, a young network would escape it by pointing every face away from every person.
+        held = cosine - 2 * math.sin(margin / 2)
+        return torch.where(angle < (math.pi + margin) / 2, angle.cos(), held)
