@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 from peer import MASKGEN, five_points, parser, row, timed
 
-from maskgen.dataset.manifest import read_manifest
 from maskgen.faces.align import align
 from maskgen.images import read_image, write_image
+from maskgen.jobs.manifest import read_manifest
 
 # Whether each of the eyes, the nose tip and the mouth's corners must be covered.
 WANTED = {

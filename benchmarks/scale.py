@@ -15,10 +15,10 @@ import psutil
 from peer import MASKGEN, parser, row
 
 from maskgen import find_face, read_image
-from maskgen.dataset.recordio import frame, make_header
-from maskgen.dataset.runner import SHARD_TASKS
+from maskgen.containers.recordio import frame, make_header
 from maskgen.faces.align import align
 from maskgen.images import Photo, encode
+from maskgen.jobs.runner import SHARD_TASKS
 
 
 def peak_megabytes(pid: int) -> float:

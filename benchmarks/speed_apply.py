@@ -10,8 +10,8 @@ import numpy as np
 from peer import MASKGEN, Bench, clock, copy_photos, row, time_peer, timed
 
 import maskgen
-from maskgen.dataset.manifest import read_manifest
 from maskgen.images import write_image
+from maskgen.jobs.manifest import read_manifest
 
 
 def apply(bench: Bench, source: Path, *options: object, cores: int = 2) -> float:

@@ -15,9 +15,9 @@ from peer import MASKGEN, Bench, clock, row, timed
 
 import maskgen
 from maskgen.benchmark.metrics import compute_metrics
-from maskgen.gallery import find_templates
 from maskgen.images import read_photo, write_image
 from maskgen.recognition import DataSettings, TrainSettings, load_model
+from maskgen.templates import find_templates
 
 
 def report(
@@ -110,8 +110,8 @@ def bare_step() -> float:
     """Return the time of one training step of the default network, on a ready batch."""
     import torch
 
-    from maskgen.recognition.inference import as_batch, half_precision
-    from maskgen.recognition.loop import Learner
+    from maskgen.models.cbam.inference import as_batch, half_precision
+    from maskgen.recognition.training.loop import Learner
 
     cpu, settings = torch.device("cpu"), TrainSettings()
     learner = Learner(settings, 8).to(memory_format=torch.channels_last)

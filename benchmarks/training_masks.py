@@ -16,10 +16,10 @@ import torch
 
 from maskgen.images import write_image
 from maskgen.recognition import DataSettings, TrainSettings
-from maskgen.recognition.cache import cached_crops
-from maskgen.recognition.loop import Trainer
-from maskgen.recognition.samples import Samples
-from maskgen.recognition.world import World
+from maskgen.recognition.training.cache import cached_crops
+from maskgen.recognition.training.loop import Trainer
+from maskgen.recognition.training.samples import Samples
+from maskgen.recognition.training.world import World
 
 
 def main() -> None:

@@ -20,10 +20,11 @@ from numpy.typing import ArrayLike
 from torch.overrides import TorchFunctionMode
 
 from maskgen import evaluate_pairs
-from maskgen.benchmark.embedder import EmbedFunction
-from maskgen.recognition import Architecture, checkpoint
-from maskgen.recognition.inference import Scorer
-from maskgen.recognition.network import Network
+from maskgen.models.cbam import checkpoint
+from maskgen.models.cbam.inference import Scorer
+from maskgen.models.cbam.network import Network
+from maskgen.models.embedder import EmbedFunction
+from maskgen.recognition import Architecture
 
 
 class WideProducts(TorchFunctionMode):
@@ -39,7 +40,7 @@ class WideProducts(TorchFunctionMode):
 
 
 def emulated_bf16(network: Network) -> EmbedFunction:
-    with patch("maskgen.recognition.inference.half_precision", return_value=torch.bfloat16):
+    with patch("maskgen.models.cbam.inference.half_precision", return_value=torch.bfloat16):
         scorer = Scorer(network, torch.device("cpu"))
 
     def embed(faces: np.ndarray) -> np.ndarray:

@@ -15,10 +15,10 @@ from peer import parser, row
 
 from maskgen import build_mlfw, evaluate_pairs
 from maskgen.benchmark.datasets import open_benchmark
-from maskgen.benchmark.embedder import Embedder
 from maskgen.benchmark.protocol import SCENARIOS
 from maskgen.benchmark.results import Result
 from maskgen.benchmark.settings import BuildSettings, EvalSettings
+from maskgen.models.embedder import Embedder
 from maskgen.recognition import load_model
 
 CROP = 0.3

@@ -1,1 +1,1 @@
-"""The built-in mask templates: data only, read by `maskgen.gallery`."""
+"""The built-in mask templates: data only, read by `maskgen.templates`."""

@@ -11,14 +11,14 @@ from maskgen.errors import MaskgenError, NoFaceError
 from maskgen.settings import FindSettings, MaskSettings
 
 if TYPE_CHECKING:
-    from maskgen.augment import RandomMask
     from maskgen.benchmark.build import build_mlfw
     from maskgen.benchmark.evaluate import evaluate_pairs
     from maskgen.dataset.apply import mask_dataset
     from maskgen.dataset.settings import ApplySettings
     from maskgen.faces import Face, find_face, find_faces
     from maskgen.images import read_image, sample_portrait
-    from maskgen.masker import Masker, mask_image
+    from maskgen.masking.augment import RandomMask
+    from maskgen.masking.masker import Masker, mask_image
 
 __version__ = "0.2.0"
 
@@ -32,14 +32,14 @@ __all__ = [
 _HOMES = {
     "ApplySettings": "dataset.settings",
     "Face": "faces",
-    "Masker": "masker",
-    "RandomMask": "augment",
+    "Masker": "masking.masker",
+    "RandomMask": "masking.augment",
     "build_mlfw": "benchmark.build",
     "evaluate_pairs": "benchmark.evaluate",
     "find_face": "faces",
     "find_faces": "faces",
     "mask_dataset": "dataset.apply",
-    "mask_image": "masker",
+    "mask_image": "masking.masker",
     "read_image": "images",
     "sample_portrait": "images",
 }

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from maskgen.recognition.network import Network
+from maskgen.models.cbam.network import Network
 
 SHRINKAGE = 1.0  # of the mean variance, added in every direction: the weakest hold mostly noise
 

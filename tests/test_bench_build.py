@@ -16,10 +16,10 @@ from maskgen.benchmark import build
 from maskgen.benchmark.pairs import Pair, format_pairs, in_fold_order, read_pairs
 from maskgen.benchmark.protocol import plan_benchmark
 from maskgen.benchmark.settings import BuildSettings
-from maskgen.dataset.manifest import read_manifest
 from maskgen.errors import MaskgenError
 from maskgen.faces.align import ARCFACE_POINTS
 from maskgen.images import read_image, write_image
+from maskgen.jobs.manifest import read_manifest
 
 TEMPLATES = [f"t{n}" for n in range(31)]
 FEW = BuildSettings(mask=MaskSettings(templates=3, look="paper"))
@@ -128,7 +128,7 @@ def test_both_sizes_are_scored_with_their_scenarios(built):
 def test_a_build_is_the_same_with_workers_and_after_an_interruption(
     tmp_path, photos, built, monkeypatch
 ):
-    monkeypatch.setattr("maskgen.dataset.runner.SHARD_TASKS", 10)
+    monkeypatch.setattr("maskgen.jobs.runner.SHARD_TASKS", 10)
     build_mlfw(photos, tmp_path / "two", settings=FEW, jobs=2)
     assert contents(tmp_path / "two") == contents(built)
 

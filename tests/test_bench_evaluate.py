@@ -19,11 +19,11 @@ from bench_helpers import (
 )  # fmt: skip
 
 from maskgen import evaluate_pairs, mask_dataset
-from maskgen.benchmark.embedder import Embedder
 from maskgen.benchmark.settings import EvalSettings
 from maskgen.errors import MaskgenError
 from maskgen.faces.align import align
 from maskgen.images import read_image, write_image
+from maskgen.models.embedder import Embedder
 from maskgen.recognition import load_model
 
 

@@ -12,13 +12,13 @@ import pytest
 from bench_helpers import write_onnx
 
 from maskgen.benchmark.datasets import Located
-from maskgen.benchmark.embedder import Embedder
 from maskgen.errors import MaskgenError, SettingsError
 from maskgen.faces import dlib_models
 from maskgen.images import Photo
+from maskgen.models.device import pick_device
+from maskgen.models.embedder import Embedder
+from maskgen.models.preprocessing import Preprocessing
 from maskgen.recognition import load_model
-from maskgen.recognition.device import pick_device
-from maskgen.recognition.preprocessing import Preprocessing
 
 torch = pytest.importorskip("torch")
 nn = torch.nn

@@ -14,11 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgen import MaskgenError
-from maskgen.dataset import recordio
-from maskgen.dataset.sources import open_inputs
-from maskgen.dataset.tasks import Names
+from maskgen.containers import recordio
+from maskgen.containers.sources import open_inputs
 from maskgen.errors import UnreadableError
 from maskgen.faces.align import align
+from maskgen.jobs.tasks import Names
 
 MAGIC = bytes.fromhex("0a23d7ce")
 
@@ -238,10 +238,10 @@ def test_no_member_escapes_or_replaces_another(apply, tmp_path, faces, name):
 
 @pytest.mark.parametrize("name", ["a.zip", "a.tgz"])
 def test_a_member_of_absurd_size_is_not_unpacked(apply, tmp_path, faces, monkeypatch, name):
-    monkeypatch.setattr("maskgen.dataset.archives.MAX_MEMBER_BYTES", 2**20)
+    monkeypatch.setattr("maskgen.containers.archives.MAX_MEMBER_BYTES", 2**20)
     members = [("bomb.jpg", bytes(2**20 + 1)), ("a.jpg", faces[0])]
     members += [(f"{n}.bin", bytes(2**20)) for n in range(40)]
-    monkeypatch.setattr("maskgen.dataset.archives.MAX_EXPANSION", 10)
+    monkeypatch.setattr("maskgen.containers.archives.MAX_EXPANSION", 10)
     out = apply(write_archive(tmp_path / name, members), code=1)
     assert "absurd size" in rows(out)[0]["reason"]
     assert statuses(out)["a.jpg"] == "masked"
@@ -378,7 +378,7 @@ def test_videos_and_sidecars_named_like_their_photos_stay_behind(apply, tmp_path
 def test_what_a_container_cannot_hold_is_refused_first(apply, tmp_path, faces, monkeypatch):
     shard = write_tar(tmp_path / "00000.tar", [("k.a.jpg", faces[0]), ("k.b.jpg", faces[1])])
     assert not apply(shard, "--variants", 2, code=2).exists()
-    monkeypatch.setattr("maskgen.dataset.sinks.MAX_RECORDS", 3)
+    monkeypatch.setattr("maskgen.containers.sinks.MAX_RECORDS", 3)
     assert not apply(shard, "--variants", 2, "--format", "recordio", code=2).exists()
 
 

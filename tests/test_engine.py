@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from skimage import color, draw, filters, transform
 
 from maskgen import Face, Masker, MaskSettings, NoFaceError
-from maskgen.gallery import load_templates
+from maskgen.faces.landmarks import MEAN_FACE
 from maskgen.masking import light
 from maskgen.masking.draw import Draw, draw_in_steps, finish
-from maskgen.masking.landmarks import MEAN_FACE
 from maskgen.masking.mesh import Pose, fit_mesh, to_plane
 from maskgen.masking.natural import Surface
-from maskgen.masking.template import Template
 from maskgen.masking.warp import Canvas, Fan, Patches
+from maskgen.templates import load_templates
+from maskgen.templates.template import Template
 
 PAPER = MaskSettings(look="paper")
 POINTS = [28, *range(1, 16)]

@@ -177,7 +177,7 @@ import sys, maskgen.cli
 for words in (["--help"], ["apply", "--help"]):
     maskgen.cli.main(words, standalone_mode=False)
 assert not {"numpy", "torch", "dlib", "cv2"} & set(sys.modules)
-import maskgen.faces, maskgen.masker, maskgen.dataset.apply
+import maskgen.faces, maskgen.masking.masker, maskgen.dataset.apply
 assert not {"torch", "dlib"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, env=os.environ)

@@ -8,13 +8,13 @@ import PIL.Image
 import pytest
 
 from maskgen.errors import MaskgenError
-from maskgen.gallery import find_templates, load_template, load_templates
-from maskgen.gallery.add import add_template
-from maskgen.gallery.cutout import cut_out
-from maskgen.gallery.fit import fit_template
 from maskgen.images import Photo, read_image
-from maskgen.masker import Masker
+from maskgen.masking.masker import Masker
 from maskgen.settings import MaskSettings
+from maskgen.templates import find_templates, load_template, load_templates
+from maskgen.templates.add import add_template
+from maskgen.templates.cutout import cut_out
+from maskgen.templates.fit import fit_template
 
 WHITE, GREY, TABLE = (255, 255, 255), (226, 226, 228), (170, 130, 90)
 

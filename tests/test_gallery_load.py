@@ -13,10 +13,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from maskgen.errors import MaskgenError, SettingsError
-from maskgen.gallery import find_templates, load_template
-from maskgen.gallery.load import BUILT_IN
-from maskgen.gallery.points_file import points_file
-from maskgen.masker import mask_image
+from maskgen.masking.masker import mask_image
+from maskgen.templates import find_templates, load_template
+from maskgen.templates.load import BUILT_IN
+from maskgen.templates.points_file import points_file
 
 TEXT = (BUILT_IN / "01-surgical-blue.json").read_text()
 GOOD = json.loads(TEXT)

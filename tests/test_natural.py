@@ -8,9 +8,9 @@ import pytest
 from test_engine import lightness, paint
 
 from maskgen import Face, Masker, MaskSettings
+from maskgen.faces.landmarks import MEAN_FACE
 from maskgen.images import write_image
 from maskgen.masking.camera import Camera
-from maskgen.masking.landmarks import MEAN_FACE
 from maskgen.masking.mesh import Pose
 
 NATURAL, PAPER = MaskSettings(), MaskSettings(look="paper")

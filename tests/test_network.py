@@ -11,12 +11,12 @@ torch = pytest.importorskip("torch")
 import safetensors.torch  # noqa: E402
 
 from maskgen.errors import MaskgenError  # noqa: E402
+from maskgen.models.cbam.attention import BAM, CBAM, SE  # noqa: E402
+from maskgen.models.cbam.inference import Scorer  # noqa: E402
+from maskgen.models.cbam.network import MEAN, STD, Block, Network  # noqa: E402
 from maskgen.recognition import Architecture, cam, checkpoint, load_model  # noqa: E402
-from maskgen.recognition.attention import BAM, CBAM, SE  # noqa: E402
-from maskgen.recognition.heads import Head  # noqa: E402
-from maskgen.recognition.inference import Scorer  # noqa: E402
-from maskgen.recognition.network import MEAN, STD, Block, Network  # noqa: E402
 from maskgen.recognition.settings import ATTENTIONS  # noqa: E402
+from maskgen.recognition.training.heads import Head  # noqa: E402
 
 TINY = Architecture(width=8, depths=(1, 1, 1, 1), embedding=16)
 FACES = np.random.default_rng(0).integers(256, size=(5, 112, 112, 3), dtype=np.uint8)
@@ -229,7 +229,7 @@ def test_training_can_start_from_a_checkpoint_with_another_crop_and_embedding(sa
 
 def test_onnx_gives_the_same_embeddings_through_the_usual_preprocessing(tmp_path):
     pytest.importorskip("onnxruntime")
-    from maskgen.recognition.onnx_export import export_onnx
+    from maskgen.models.cbam.onnx_export import export_onnx
 
     network = stirred(Network(TINY))
     export_onnx(network, tmp_path / "m.onnx")

@@ -8,9 +8,10 @@ from bench_helpers import run_without, write_crops
 
 from maskgen import evaluate_pairs, sample_portrait
 from maskgen.faces.align import align
-from maskgen.recognition import checkpoint_file, load_model
-from maskgen.recognition.checkpoint_file import REFERENCE_FILE
-from maskgen.recognition.reference_model import NumpyNetwork
+from maskgen.models.cbam import checkpoint_file
+from maskgen.models.cbam.checkpoint_file import REFERENCE_FILE
+from maskgen.models.cbam.reference_model import NumpyNetwork
+from maskgen.recognition import load_model
 
 
 def test_it_is_a_whole_trained_cbam_resnet50_of_at_most_30_mb():
@@ -21,7 +22,7 @@ def test_it_is_a_whole_trained_cbam_resnet50_of_at_most_30_mb():
 
 def test_numpy_gives_torchs_embeddings(portrait, face):
     torch = pytest.importorskip("torch")
-    from maskgen.recognition import checkpoint
+    from maskgen.models.cbam import checkpoint
 
     faces = np.stack([align(portrait, face.five_points + shift) for shift in range(0, 36, 2)])
     with torch.no_grad():
@@ -43,8 +44,9 @@ def test_it_is_the_default_and_the_results_say_what_it_is(tmp_path, missing):
 
 def test_cam_and_training_can_start_from_it(tmp_path, cli):
     pytest.importorskip("torch")
-    from maskgen.recognition import Architecture, checkpoint
-    from maskgen.recognition.network import Network
+    from maskgen.models.cbam import checkpoint
+    from maskgen.models.cbam.network import Network
+    from maskgen.recognition import Architecture
 
     assert cli("cam", sample_portrait(), "-o", tmp_path / "cam.png").exit_code == 0
     assert cli("cam", sample_portrait(), "--model", tmp_path / "absent").exit_code == 2

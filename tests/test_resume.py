@@ -12,8 +12,8 @@ import pytest
 from helpers import QUICK, contents, encoded, head, statuses, write
 
 from maskgen import ApplySettings, MaskSettings, mask_dataset
-from maskgen.dataset.folder import RunFolder
 from maskgen.dataset.settings import Execution
+from maskgen.jobs.folder import RunFolder
 
 
 @pytest.fixture(scope="module")

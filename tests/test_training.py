@@ -14,8 +14,8 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from maskgen import MaskgenError, MaskSettings, read_image, sample_portrait  # noqa: E402
-from maskgen.benchmark.embedder import Embedder  # noqa: E402
 from maskgen.images import write_image  # noqa: E402
+from maskgen.models.embedder import Embedder  # noqa: E402
 from maskgen.recognition import (  # noqa: E402
     Architecture,
     DataSettings,
@@ -180,7 +180,7 @@ def test_two_processes_train_one_model_without_dlib(people, tmp_path):
 import os, sys, torch
 sys.modules["dlib"] = None
 from maskgen.cli import main
-from maskgen.recognition.loop import Trainer
+from maskgen.recognition.training.loop import Trainer
 run = Trainer.run
 def spy(self, *arguments):
     keys, history = list(self._keys(0)), run(self, *arguments)
@@ -285,7 +285,7 @@ def test_the_study_takes_whole_grey_images_with_the_person_in_the_name(people, t
 
 def test_the_full_study_has_68_models():
     from maskgen.recognition.settings import StudySettings
-    from maskgen.recognition.study_report import plan
+    from maskgen.recognition.study.report import plan
 
     rows = [row for table in plan(StudySettings()) for row in table.rows.values()]
     assert len({cell.variant for row in rows for cell in row.values()}) == 68

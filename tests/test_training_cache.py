@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 pytest.importorskip("torch")
 
 from maskgen import ApplySettings, FindSettings, MaskgenError, MaskSettings, mask_dataset
-from maskgen.dataset import runner
-from maskgen.dataset.manifest import read_manifest
 from maskgen.dataset.settings import Execution
 from maskgen.faces.align import ALIGNED_FACE, align, alignment_matrix
 from maskgen.images import read_image, write_image
-from maskgen.recognition import DataSettings, TrainSettings, cache
-from maskgen.recognition.samples import Samples, split
+from maskgen.jobs import runner
+from maskgen.jobs.manifest import read_manifest
+from maskgen.recognition import DataSettings, TrainSettings
+from maskgen.recognition.training import cache
+from maskgen.recognition.training.samples import Samples, split
 
 ALIGNED = DataSettings("aligned")
 

@@ -7,8 +7,9 @@ import pytest
 from test_training import ALIGNED, QUICK, people  # noqa: F401
 
 from maskgen.faces.align import align
-from maskgen.recognition import loop, train
-from maskgen.recognition.distort import distort
+from maskgen.recognition import train
+from maskgen.recognition.training import loop
+from maskgen.recognition.training.distort import distort
 
 
 def stop(stage, done, total, note):

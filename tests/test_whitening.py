@@ -10,8 +10,8 @@ import pytest
 def test_whitening_equals_the_inverse_root_of_the_shrunk_covariance():
     torch = pytest.importorskip("torch")
     linalg = pytest.importorskip("scipy.linalg")
+    from maskgen.models.cbam.network import Network
     from maskgen.recognition import Architecture
-    from maskgen.recognition.network import Network
 
     torch.manual_seed(0)
     network = Network(Architecture(embedding=6, width=4, depths=(1, 1, 1, 1))).eval()

@@ -12,16 +12,16 @@ from maskgen.benchmark.locate import ALIGNED, LANDMARKS, ORIGIN, PAIRS, PROTOCOL
 from maskgen.benchmark.pairs import Pair, format_pairs, in_fold_order, read_pairs
 from maskgen.benchmark.protocol import Appearance, plan_benchmark
 from maskgen.benchmark.settings import BuildSettings
-from maskgen.dataset.folder import Part, RunFolder, check_apart
-from maskgen.dataset.items import Item, file_item
-from maskgen.dataset.manifest import Row, read_manifest
-from maskgen.dataset.runner import Plan, Progress, cut_shards, run_shards
+from maskgen.containers.items import Item, file_item
 from maskgen.dataset.settings import Execution
 from maskgen.errors import MaskgenError, NoFaceError, UnreadableError
 from maskgen.faces import Face, centre_face, face_from_five, find_face
 from maskgen.faces.align import align
 from maskgen.images import Image, Photo, Points, decode, encode
-from maskgen.masker import Masker, rng_for
+from maskgen.jobs.folder import Part, RunFolder, check_apart
+from maskgen.jobs.manifest import Row, read_manifest
+from maskgen.jobs.runner import Plan, Progress, cut_shards, run_shards
+from maskgen.masking.masker import Masker, rng_for
 from maskgen.settings import FindSettings
 
 _DEFAULTS = BuildSettings()

@@ -10,12 +10,12 @@ from maskgen.benchmark import locate
 from maskgen.benchmark.binfile import read_bin
 from maskgen.benchmark.metrics import check_folds
 from maskgen.benchmark.pairs import Pair, assign_folds, read_pairs
-from maskgen.dataset.manifest import MANIFEST, read_manifest
 from maskgen.errors import MaskgenError, SettingsError, UnreadableError
 from maskgen.faces import Face, mtcnn
 from maskgen.faces.align import ARCFACE_POINTS, ARCFACE_SIZE, centre_face, similarity, warp
 from maskgen.faces.search import prominence
 from maskgen.images import Image, Photo, Points, decode
+from maskgen.jobs.manifest import MANIFEST, read_manifest
 
 CROP = (ARCFACE_SIZE, ARCFACE_SIZE)
 

@@ -12,16 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.benchmark import locate
-from maskgen.benchmark.crop import hide_below
 from maskgen.benchmark.datasets import Benchmark, Located, arcface_points, open_benchmark
-from maskgen.benchmark.embedder import Embedder, EmbedFunction
 from maskgen.benchmark.metrics import compute_metrics
 from maskgen.benchmark.pairs import Pair
 from maskgen.benchmark.protocol import output_stem
 from maskgen.benchmark.results import Result
 from maskgen.benchmark.settings import EvalSettings
-from maskgen.dataset.runner import Progress
 from maskgen.errors import MaskgenError
+from maskgen.jobs.runner import Progress
+from maskgen.models.crop import hide_below
+from maskgen.models.embedder import Embedder, EmbedFunction
 
 Vectors = NDArray[np.float32]
 

@@ -11,9 +11,9 @@ import numpy as np
 from maskgen.benchmark.locate import some
 from maskgen.benchmark.pairs import Pair
 from maskgen.benchmark.settings import FOLDS, PAIR_COUNT
-from maskgen.dataset.sources import list_images
+from maskgen.containers.sources import list_images
 from maskgen.errors import MaskgenError, SettingsError
-from maskgen.masker import rng_for
+from maskgen.masking.masker import rng_for
 from maskgen.settings import check_range
 
 MAX_PAIRS = 2_000_000

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from maskgen.benchmark.embedder import Embedder
 from maskgen.benchmark.metrics import Metrics, paired_drop
 from maskgen.benchmark.pairs import Pair
 from maskgen.benchmark.protocol import SCENARIOS
 from maskgen.benchmark.settings import EvalSettings
+from maskgen.models.embedder import Embedder
 
 FORMAT_VERSION = 1
 _ALIGNMENTS = {

@@ -83,8 +83,8 @@ def command(
     execution = options.build(Execution, values, fork=True)
 
     from maskgen.dataset.apply import mask_dataset
-    from maskgen.gallery import find_templates
     from maskgen.images import sample_portrait
+    from maskgen.templates import find_templates
 
     if not inputs:
         click.echo("No input given: using scikit-image's sample portrait (NASA, public domain).")

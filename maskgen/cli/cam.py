@@ -37,14 +37,14 @@ def command(images: tuple[Path, ...], out: Path, models: tuple[str, ...], **valu
     if out.exists() and any(map(out.samefile, images)):
         raise SettingsError(f"{out} is one of the images: choose another name for the sheet")
 
-    from maskgen.recognition.checkpoint import load
+    from maskgen.models.cbam.checkpoint import load
 
     # isort: split
     from maskgen.images import read_image, write_image
-    from maskgen.masker import Masker, rng_for
-    from maskgen.recognition.cam import overlay
-    from maskgen.recognition.checkpoint_file import find, short_name
-    from maskgen.recognition.framing import fit, frame, has_dlib
+    from maskgen.masking.masker import Masker, rng_for
+    from maskgen.models.cbam.checkpoint_file import find, short_name
+    from maskgen.recognition.study.cam import overlay
+    from maskgen.recognition.training.framing import fit, frame, has_dlib
     from maskgen.sheets import contact_sheet
 
     paths = list(map(find, models))

@@ -10,8 +10,8 @@ from maskgen.benchmark.settings import METRICS, EvalSettings
 from maskgen.cli import options
 from maskgen.cli.benchmark_options import aligned, landmarks, pair_list
 from maskgen.errors import SettingsError
-from maskgen.recognition.device import DEVICES
-from maskgen.recognition.preprocessing import Preprocessing
+from maskgen.models.device import DEVICES
+from maskgen.models.preprocessing import Preprocessing
 
 _NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -72,9 +72,9 @@ def command(
     from maskgen.benchmark.datasets import open_benchmark
     from maskgen.benchmark.evaluate import evaluate, open_baseline
     from maskgen.benchmark.results import format_results, to_json
-    from maskgen.dataset.folder import RUN_FILE
     from maskgen.files import write_bytes
-    from maskgen.recognition.models import load_models
+    from maskgen.jobs.folder import RUN_FILE
+    from maskgen.models.registry import load_models
 
     for output, suffixes in ((json_path, (".json",)), (report, (".html", ".htm"))):
         if (

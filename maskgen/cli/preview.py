@@ -45,7 +45,7 @@ def command(image: Path | None, out: Path, grid: str, tile: int, seed: int, **va
     from maskgen.dataset.sheet import head
     from maskgen.faces import find_face
     from maskgen.images import read_image, sample_portrait, write_image
-    from maskgen.masker import Masker
+    from maskgen.masking.masker import Masker
     from maskgen.sheets import contact_sheet
 
     image = image or sample_portrait()

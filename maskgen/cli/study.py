@@ -36,7 +36,7 @@ def command(images: Path, out: Path, **values: Any) -> None:
     study = options.build(StudySettings, values)
     settings, data = shared.read_settings(values)
 
-    from maskgen.recognition.study import run_study
+    from maskgen.recognition.study.sweep import run_study
 
     extras = {name: values[name] for name in ("cache", "device", "jobs")}
     with shared.stage_bars() as progress:

@@ -24,7 +24,7 @@ def command() -> None:
 @options.templates
 def list_(templates: str) -> None:
     """Print each template's number, name, shape and description."""
-    from maskgen.gallery import load_templates
+    from maskgen.templates import load_templates
 
     loaded = load_templates(templates)
     width = max(len(template.name) for template in loaded)
@@ -46,10 +46,10 @@ def list_(templates: str) -> None:
 def sheet(templates: str, out: Path, worn: bool) -> None:
     """Draw the templates on one sheet, with their names."""
     from maskgen.errors import SettingsError
-    from maskgen.gallery import find_templates, load_templates
-    from maskgen.gallery.preview import draw_template
     from maskgen.images import write_image
     from maskgen.sheets import contact_sheet
+    from maskgen.templates import find_templates, load_templates
+    from maskgen.templates.preview import draw_template
 
     found = find_templates(templates)
     if out.exists() and any(out.samefile(path) for path in found.values()):
@@ -75,7 +75,7 @@ def add(photo: Path, out: Path, name: str | None, replace: bool) -> None:
 
     Show the mask upright and from the front, lying flat or shaped as it is worn.
     """
-    from maskgen.gallery.add import add_template
+    from maskgen.templates.add import add_template
 
     picture = add_template(photo, out, name, replace)
     preview = _write_preview(picture)
@@ -93,7 +93,7 @@ def add(photo: Path, out: Path, name: str | None, replace: bool) -> None:
 @click.argument("template", type=options.EXISTING)
 def check(template: Path) -> None:
     """Check TEMPLATE, a PNG or a folder of them, and redraw its preview."""
-    from maskgen.gallery import find_templates
+    from maskgen.templates import find_templates
 
     for picture in find_templates(template).values():
         click.echo(click.format_filename(f"{picture} is fine. Preview: {_write_preview(picture)}"))
@@ -103,9 +103,9 @@ def _write_preview(picture: Path) -> Path:
     """Write the preview in a subfolder, where it cannot be taken for a template."""
     import numpy as np
 
-    from maskgen.gallery import load_template
-    from maskgen.gallery.preview import draw_template
     from maskgen.images import write_image
+    from maskgen.templates import load_template
+    from maskgen.templates.preview import draw_template
 
     marked = draw_template(load_template(picture), points=True)
     path = picture.parent / "previews" / f"{picture.stem}.jpg"
@@ -119,7 +119,7 @@ def _worn(templates: TemplateChoice, side: int) -> list[Image]:
 
     from maskgen.faces import find_face
     from maskgen.images import read_image, sample_portrait
-    from maskgen.masker import Masker
+    from maskgen.masking.masker import Masker
     from maskgen.settings import MaskSettings
 
     head = read_image(sample_portrait())[25:215, 130:320]

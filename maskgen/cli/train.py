@@ -48,7 +48,7 @@ def command(images: Path, out: Path, **values: Any) -> None:
     """
     settings, data = shared.read_settings(values)
 
-    from maskgen.recognition.training import train
+    from maskgen.recognition.training.train import train
 
     extras = {name: values[name] for name in ("cache", "onnx", "compact", "device", "jobs")}
     with shared.stage_bars() as progress:

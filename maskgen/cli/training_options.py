@@ -11,7 +11,7 @@ import click
 
 from maskgen.cli import options
 from maskgen.errors import SettingsError, require
-from maskgen.recognition.device import DEVICES
+from maskgen.models.device import DEVICES
 from maskgen.recognition.progress import Progress
 from maskgen.recognition.settings import (
     OPTIMIZERS,
@@ -23,7 +23,7 @@ from maskgen.recognition.settings import (
 from maskgen.settings import DETECTORS, MaskSettings
 
 if TYPE_CHECKING:
-    from maskgen.recognition.crops import Crops
+    from maskgen.recognition.training.crops import Crops
 
 _NOTES = {
     "no_face": "left out, with no face",

@@ -8,8 +8,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from maskgen.dataset.manifest import Row, read_manifest
 from maskgen.files import atomic
+from maskgen.jobs.manifest import Row, read_manifest
 from maskgen.masking.draw import Coverage
 from maskgen.settings import WEARS
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from maskgen.dataset.manifest import read_manifest
 from maskgen.faces import Face
 from maskgen.images import Image, read_image, write_image
+from maskgen.jobs.manifest import read_manifest
 from maskgen.sheets import contact_sheet
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from maskgen.errors import MaskgenError
 from maskgen.faces.face import Face
+from maskgen.faces.landmarks import MEAN_FACE
 from maskgen.images import Image, Points
-from maskgen.masking.landmarks import MEAN_FACE
 
 ARCFACE_SIZE = 112
 ARCFACE_POINTS = np.array([

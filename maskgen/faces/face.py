@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from maskgen.errors import MaskgenError
+from maskgen.faces.landmarks import five_points
 from maskgen.images import Points
-from maskgen.masking.landmarks import five_points
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, in pixels."""

@@ -13,8 +13,8 @@ from maskgen.faces import hog
 from maskgen.faces.align import ALIGNED_FACE, aligned_face, similarity, warp
 from maskgen.faces.dlib_models import predict, scan
 from maskgen.faces.face import Box, Detection, Face
+from maskgen.faces.landmarks import five_points
 from maskgen.images import Image, Points, as_image
-from maskgen.masking.landmarks import five_points
 from maskgen.settings import FindSettings
 
 _MAIN = FindSettings()

@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.errors import NoFaceError
+from maskgen.faces.landmarks import NOSE_TIP
 from maskgen.images import Image, Points
 from maskgen.masking import light, natural
 from maskgen.masking.camera import Camera, add_grain
-from maskgen.masking.landmarks import NOSE_TIP
 from maskgen.masking.mesh import Plane, Pose, fit_mesh, to_plane
 from maskgen.masking.straps import draw_straps, lay_under, strap_paths
-from maskgen.masking.template import Template, parse_color
 from maskgen.masking.warp import OUTSIDE, Canvas, Fan, Patches
 from maskgen.settings import MaskSettings
+from maskgen.templates.template import Template, parse_color
 
 Result = TypeVar("Result")
 Steps = Generator[None, None, Result]

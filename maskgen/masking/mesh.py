@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.errors import NoFaceError
+from maskgen.faces import landmarks as lm
 from maskgen.images import Points
-from maskgen.masking import landmarks as lm
 
 Plane = NDArray[np.complexfloating[Any, Any]]
 

@@ -7,16 +7,16 @@ from maskgen.errors import require
 from maskgen.recognition.settings import Architecture, DataSettings, TrainSettings
 
 if TYPE_CHECKING:
-    from maskgen.recognition.models import load_model
-    from maskgen.recognition.training import train
+    from maskgen.models.registry import load_model
+    from maskgen.recognition.training.train import train
 
 __all__ = ["Architecture", "DataSettings", "TrainSettings", "load_model", "train"]
 
 
 def __getattr__(name: str) -> Any:
     if name == "load_model":
-        return import_module("maskgen.recognition.models").load_model
+        return import_module("maskgen.models.registry").load_model
     if name == "train":
         require("torch", extra="torch")
-        return import_module("maskgen.recognition.training").train
+        return import_module("maskgen.recognition.training.train").train
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Folders, archives, RecordIO and WebDataset: items in, items out."""

@@ -1,0 +1,129 @@
+"""Turn the paths that a user gives into one stream of items, in a fixed order."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from maskgen.containers import archives, recordio
+from maskgen.containers.items import Item, file_item
+from maskgen.errors import MaskgenError, SettingsError
+from maskgen.images import is_image_name
+from maskgen.jobs.folder import RUN_FILE, is_run_folder
+
+
+@dataclass(frozen=True)
+class Source:
+    """One input: a "file", "folder", "zip", "tar", "webdataset" shard or "recordio" file."""
+
+    path: Path
+    kind: str
+    home: str = ""
+
+    def items(self, skipped: Counter[str] | None = None) -> Iterator[Item]:
+        """List the photos, and a container's other contents. `skipped` counts the rest."""
+        skipped = Counter() if skipped is None else skipped
+        match self.kind:
+            case "file":
+                yield file_item(str(self.path), self.path.name, home=self.home)
+            case "folder":
+                for path, name in _walk(str(self.path), "", (), skipped):
+                    yield file_item(path, name, home=self.home)
+            case "zip" | "tar":
+                read = archives.zip_items if self.kind == "zip" else archives.tar_items
+                yield from archives.without_private(read(self.path), skipped)
+            case "webdataset":
+                yield from archives.shard_items(self.path, skipped)
+            case "recordio":
+                yield from recordio.record_items(self.path)
+
+
+def find_sources(paths: Iterable[str | Path]) -> list[Source]:
+    """Tell what each path is. A folder with containers and no photos stands for its containers."""
+    sources: dict[Path, Source] = {}
+    paths = list(paths)
+    for given in paths:
+        path = Path(os.path.abspath(given))  # noqa: PTH100 - a link keeps its own name
+        if path.is_dir():
+            inside = sorted(
+                p for p in path.glob("[!.]*") if p.name.lower().endswith(archives.CONTAINERS)
+            )
+            if inside and next(_walk(str(path), "", (), Counter()), None) is None:
+                sources |= {p: _container(p) for p in inside}
+            elif data_set := next((p for p in inside if _is_data_set(p)), None):
+                raise SettingsError(
+                    f"{given} holds both photos and {data_set.name}: give the container files as "
+                    "the input, or else the photos"
+                )
+            else:
+                sources[path] = Source(path, "folder", path.name if len(paths) > 1 else "")
+        elif not path.exists():
+            raise SettingsError(f"{given} does not exist")
+        elif path.suffix == ".idx":
+            sources[path.with_suffix(".rec")] = _container(path.with_suffix(".rec"))
+        elif path.name.lower().endswith(archives.CONTAINERS):
+            sources[path] = _container(path)
+        else:
+            sources[path] = Source(path, "file", path.parent.name if len(paths) > 1 else "")
+    if len(sources) > 1 and any(source.kind == "recordio" for source in sources.values()):
+        raise SettingsError("a .rec file has its own keys and labels: give it as the only input")
+    return list(sources.values())
+
+
+def open_inputs(paths: Iterable[str | Path]) -> Iterator[Item]:
+    """List the photos of files, folders, archives, WebDataset shards or a record file."""
+    for source in find_sources(paths):
+        yield from (item for item in source.items() if item.is_image)
+
+
+def list_images(folder: str | Path) -> list[str]:
+    """Return the relative paths of the photos in a folder and all folders below it."""
+    return [name for _, name in _walk(str(folder), "", (), Counter())]
+
+
+def _is_data_set(path: Path) -> bool:
+    return path.suffix == ".rec" or archives.is_named_like_a_shard(path)
+
+
+def _container(path: Path) -> Source:
+    if path.suffix.lower() == ".rec":
+        return Source(path, "recordio")
+    if path.suffix.lower() == ".zip":
+        return Source(path, "zip")
+    return Source(path, "webdataset" if archives.is_webdataset(path) else "tar")
+
+
+def _walk(
+    folder: str, prefix: str, parents: tuple[str, ...], skipped: Counter[str]
+) -> Iterator[tuple[str, str]]:
+    real = os.path.realpath(folder)
+    if real in parents:  # a link back to a folder above
+        return
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted((entry.name, _is_folder(entry)) for entry in listing)
+    except OSError as error:
+        raise MaskgenError(f"cannot list {folder}: {error.strerror}") from error
+    if parents and (RUN_FILE, False) in entries and is_run_folder(Path(folder)):
+        skipped["output_folders"] += 1
+        return
+    for name, is_folder in entries:
+        path = f"{folder}{os.sep}{name}"
+        if is_folder and archives.is_litter_folder(name):
+            skipped["hidden_folders"] += 1
+        elif is_folder:
+            yield from _walk(path, f"{prefix}{name}/", (*parents, real), skipped)
+        elif is_image_name(name):
+            yield path, prefix + name
+        else:
+            skipped[
+                "containers" if name.lower().endswith(archives.CONTAINERS) else "other_files"
+            ] += 1
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link that points at itself
+        return False

@@ -1,5 +1,0 @@
-"""Mask templates: finding, loading and making them."""
-
-from maskgen.gallery.load import find_templates, load_template, load_templates
-
-__all__ = ["find_templates", "load_template", "load_templates"]

@@ -1,0 +1,1 @@
+"""Running a job over many items: lock, shards, workers, resuming and the manifest."""

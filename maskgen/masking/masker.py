@@ -1,0 +1,188 @@
+"""Choose a mask and draw it: the interface between settings, gallery and engine."""
+
+import colorsys
+import hashlib
+import os
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+
+from maskgen.errors import NoFaceError, SettingsError
+from maskgen.faces import Face, find_face
+from maskgen.images import Image, as_image, read_image
+from maskgen.masking.draw import Coverage, Draw, Steps, draw_in_steps, finish
+from maskgen.settings import MaskSettings, TemplateChoice
+from maskgen.templates import find_templates, load_template
+from maskgen.templates.load import BUILT_IN, template_files
+from maskgen.templates.template import Template
+
+Picture = TypeVar("Picture", Image, PIL.Image.Image)
+
+_DEFAULTS = MaskSettings()
+
+
+def rng_for(seed: int, *keys: object) -> np.random.Generator:
+    """Return a generator that depends on the seed and the keys, and on nothing else."""
+    text = "\0".join(map(str, (seed, *keys))).encode(errors="surrogatepass")
+    return np.random.default_rng(int.from_bytes(hashlib.sha256(text).digest()[:16]))
+
+
+@lru_cache(maxsize=128)
+def _load(path: str, versions: tuple[int, ...]) -> Template:
+    """Share templates between the maskers of a process, until their files are edited."""
+    return load_template(Path(path))
+
+
+@lru_cache(maxsize=128)
+def _candidates(template: str) -> tuple[Path, ...]:
+    return template_files(Path(template))
+
+
+def _files(template: str) -> list[Path]:
+    return [path for path in _candidates(template) if path.exists()]
+
+
+class Masker:
+    """Draws masks on known faces, with one set of settings. It is cheap to pickle.
+
+    >>> from maskgen import find_face, read_image, sample_portrait
+    >>> photo = read_image(sample_portrait())
+    >>> face, masker = find_face(photo), Masker(MaskSettings(templates=3))
+    >>> [masker.draw(photo, face, masker.choose(seed)).shape for seed in range(2)]
+    [(512, 512, 3), (512, 512, 3)]
+    """
+
+    def __init__(self, settings: MaskSettings = _DEFAULTS) -> None:
+        self.settings = settings
+        found = find_templates(settings.templates)
+        self.names = tuple(found)
+        self._paths = {name: os.path.abspath(path) for name, path in found.items()}  # noqa: PTH100
+        self._loaded: dict[str, Template] = {}
+        self._wears = settings.wear_shares
+        self._pattern = None if settings.pattern is None else _read_pattern(settings.pattern)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_loaded": {}}
+
+    def template(self, name: str) -> Template:
+        """Return one of this masker's templates, loading it on first use."""
+        if name not in self._loaded:
+            if name not in self._paths:
+                raise SettingsError(f"{name} is not one of the templates {', '.join(self.names)}")
+            path = self._paths[name]
+            self._loaded[name] = _load(path, tuple(f.stat().st_mtime_ns for f in _files(path)))
+        return self._loaded[name]
+
+    def check(self) -> None:
+        """Load the user's own templates now, so that a bad one stops a run before it starts."""
+        for name, path in self._paths.items():
+            if Path(path).parent != BUILT_IN:
+                self.template(name)
+
+    def preload(self) -> None:
+        """Load every template now, several at a time."""
+        self.check()
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda name: self.template(name).outline, self.names))
+
+    def choose(self, rng: np.random.Generator | int = 0, template: str | None = None) -> Draw:
+        """Sample one mask from a generator or a seed. `template` fixes which one it is."""
+        generator = rng if isinstance(rng, np.random.Generator) else rng_for(rng)
+        # Always the same eight numbers, so that no setting changes what another one draws.
+        pick, face, mask, wear, hue, saturation, value, grain = generator.random(8).tolist()
+        color = self.settings.color
+        if color == "random":
+            channels = colorsys.hsv_to_rgb(hue, 0.8 * saturation, 0.15 + 0.8 * value**0.7)
+            color = bytes(round(255 * channel) for channel in channels).hex()
+        for way, share in self._wears.items():  # noqa: B007
+            if (wear := wear - share) < 0:
+                break
+        return Draw(
+            template or self.names[int(pick * len(self.names))],
+            round((2 * face - 1) * self.settings.face_jitter, 4) + 0.0,
+            round((2 * mask - 1) * self.settings.mask_jitter, 4) + 0.0,
+            way,
+            color and "#" + color.removeprefix("#").lower(),
+            int(grain * 2**16),
+        )
+
+    def draw(self, image: Image | PIL.Image.Image, face: Face, draw: Draw) -> Image:
+        """Return a masked copy of the picture, as RGB `(H, W, 3)`."""
+        pixels = as_image(image).copy()
+        self.paint(pixels, face, draw)
+        return pixels
+
+    def paint(self, pixels: Image, face: Face, draw: Draw) -> Coverage:
+        """Draw on an RGB array in place, and return what the fabric covers."""
+        return finish(self.paint_in_steps(pixels, face, draw))
+
+    def paint_in_steps(self, pixels: Image, face: Face, draw: Draw) -> Steps[Coverage]:
+        """Return `paint` as a generator, so that many photos can take each step together."""
+        template = self.template(draw.template)
+        return draw_in_steps(pixels, face.landmarks, template, draw, self.settings, self._pattern)
+
+    def record(self) -> dict[str, Any]:
+        """Return the settings as JSON values, with a checksum of the artwork in place of paths."""
+        checksum = 0 if self._pattern is None else zlib.crc32(self._pattern.tobytes())
+        for path in self._paths.values():
+            for file in _files(path):
+                checksum = zlib.crc32(file.read_bytes(), checksum)
+        pattern = self.settings.pattern and Path(self.settings.pattern).name
+        portable = replace(self.settings, templates=self.names, pattern=pattern)
+        return asdict(portable) | {"artwork_crc32": checksum}
+
+
+def _read_pattern(path: str | Path) -> Image:
+    picture = PIL.Image.fromarray(read_image(path))
+    side = min(*picture.size, 1024)
+    left, top = (picture.width - min(picture.size)) / 2, (picture.height - min(picture.size)) / 2
+    middle = (left, top, picture.width - left, picture.height - top)
+    return np.array(picture.resize((side, side), box=middle))
+
+
+def mask_image(
+    image: Picture,
+    templates: TemplateChoice | None = None,
+    *,
+    face: Face | None = None,
+    seed: int = 0,
+    settings: MaskSettings = _DEFAULTS,
+) -> Picture:
+    """Return a copy of an RGB `(H, W, 3)` array or a PIL image, with its main face masked.
+
+    The result has the type of `image`, and keeps its transparency. `templates` overrides that of
+    `settings`. Pass a `face` to skip the search. Raises `NoFaceError` if there is no face.
+
+    >>> from maskgen import read_image, sample_portrait
+    >>> mask_image(read_image(sample_portrait()), "surgical-blue").shape
+    (512, 512, 3)
+    """
+    masker = Masker(settings if templates is None else replace(settings, templates=templates))
+    pixels = as_image(image)
+    face = face or find_face(pixels)
+    if face is None:
+        raise NoFaceError("no face was found in the picture")
+    masked = masker.draw(pixels, face, masker.choose(seed))
+    return like(image, masked)
+
+
+def like(original: Picture, pixels: Image) -> Picture:
+    """Return RGB pixels in the form of `original`: array or PIL, grey or colour, with its alpha."""
+    if isinstance(original, PIL.Image.Image):
+        result = PIL.Image.fromarray(pixels)
+        if original.mode in ("L", "LA"):
+            result = result.convert("L")
+        if original.has_transparency_data:
+            upright = PIL.ImageOps.exif_transpose(original)
+            result.putalpha(upright.convert("RGBA").getchannel("A"))
+        return result
+    if original.shape[2:] == (4,):
+        return np.dstack([pixels, original[..., 3]])
+    return pixels if original.shape[2:] == (3,) else pixels[..., 0].reshape(original.shape).copy()

@@ -1,0 +1,1 @@
+"""The CBAM-ResNet50: network, checkpoints and the bundled weights."""

@@ -1,0 +1,1 @@
+"""The cropping and attention study, and activation maps."""

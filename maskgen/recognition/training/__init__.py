@@ -1,0 +1,1 @@
+"""Training: the cache of crops, samples, heads, teacher and loop."""

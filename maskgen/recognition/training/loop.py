@@ -1,0 +1,291 @@
+"""The training loop, from aligned crops to a checkpoint. It can stop and resume at any step."""
+
+import json
+import math
+import os
+import pickle
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.utils.data import DataLoader
+
+from maskgen.errors import MaskgenError, SettingsError
+from maskgen.files import atomic, read_text, write_bytes
+from maskgen.jobs.workers import usable_cores
+from maskgen.models.cbam import checkpoint
+from maskgen.models.cbam.inference import as_batch, half_precision
+from maskgen.models.cbam.network import Network
+from maskgen.recognition.plots import write_curves
+from maskgen.recognition.progress import Progress
+from maskgen.recognition.settings import TrainSettings
+from maskgen.recognition.training.heads import Head
+from maskgen.recognition.training.samples import Key, Samples
+from maskgen.recognition.training.world import World
+
+SAVE_SECONDS = 120
+
+
+class Learner(nn.Module):
+    """A network with its loss: a head over people, or else the cosine to a teacher."""
+
+    def __init__(self, settings: TrainSettings, people: int) -> None:
+        super().__init__()
+        self.network = Network(settings.architecture)
+        size = settings.architecture.embedding
+        self.head = None if settings.teacher else Head(settings.head, size, people)
+        self.tie = settings.tie
+
+    def forward(self, faces: Tensor, targets: Tensor) -> Tensor:
+        """Return the loss. With a tie, neighbours are one face twice."""
+        embeddings = self.network(faces)
+        with torch.autocast(faces.device.type, enabled=False):
+            if self.head is None:
+                loss = 1 - functional.cosine_similarity(embeddings, targets).mean()
+            else:
+                loss = functional.cross_entropy(self.head(embeddings, targets), targets)
+            if self.tie:
+                alike = functional.cosine_similarity(embeddings[0::2], embeddings[1::2])
+                loss = loss + self.tie * (1 - alike.mean())
+        return loss
+
+    def score(self, faces: Tensor, targets: Tensor) -> Tensor:
+        """Return, for each face, 100 if it is recognised or 0; with a teacher, the cosine."""
+        embeddings = self.network(faces)
+        with torch.autocast(faces.device.type, enabled=False):
+            if self.head is None:
+                return functional.cosine_similarity(embeddings, targets)
+            return 100.0 * (self.head(embeddings).argmax(1) == targets)
+
+
+@dataclass
+class History:
+    """How far a run has come, and what it measured on the way."""
+
+    measure: str
+    """What `clean` and `masked` hold."""
+    steps: int = 0
+    seconds: float = 0.0
+    progress: float = 0.0
+    losses: list[dict[str, float]] = field(default_factory=list)
+    """Rows of `epoch`, `loss` and `rate`."""
+    held_out: list[dict[str, float]] = field(default_factory=list)
+    """Rows of `epoch`, `images`, `clean` and, where masks can be drawn, `masked`."""
+
+
+def read_history(folder: Path) -> History | None:
+    """Return the history of the run in `folder` if it has finished."""
+    path = folder / "history.json"
+    if not (path.exists() and (folder / "model.safetensors").exists()):
+        return None
+    try:
+        history = History(**json.loads(read_text(path)))
+    except (ValueError, TypeError) as error:
+        raise MaskgenError(f"{path} is damaged: restore it, or use a new run folder") from error
+    return history if history.progress >= 1 else None
+
+
+class Trainer:
+    """Trains one model into `folder`, going on from the state saved there if there is one."""
+
+    def __init__(
+        self,
+        samples: Samples,
+        settings: TrainSettings,
+        folder: Path,
+        world: World,
+        jobs: int | None,
+    ) -> None:
+        self.samples, self.settings, self.folder, self.world = samples, settings, folder, world
+        if settings.batch % world.size or settings.batch < 2 * world.size:
+            raise SettingsError(
+                f"a batch of {settings.batch} cannot be shared by {world.size} processes: "
+                f"make --batch a multiple of {world.size}, and at least {2 * world.size}"
+            )
+        self.batch = min(settings.batch, len(samples.train) // world.size * world.size)
+        if self.batch < 2 * world.size:
+            raise MaskgenError(f"{len(samples.train)} faces are too few to train on: add more")
+        self.per_epoch = len(samples.train) // self.batch
+        device = world.device
+        cores = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        # On a CPU the convolutions want every core, and one loader keeps up with eight of them.
+        spare = cores // 8 if device.type == "cpu" else min(cores - 1, 8)
+        self.workers = max(spare, 0) if jobs is None else jobs - 1
+        self.dtype = half_precision(device) if settings.mixed_precision else None
+        self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
+
+        resuming = (folder / "state.pt").exists()
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(settings.seed)
+            self.learner = Learner(settings, len(samples.crops.people))
+        if settings.init and not resuming:
+            checkpoint.initialise(self.learner.network, settings.init)
+        self.learner.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimizer = self._optimizer()
+        self.history = History("cosine to the teacher" if settings.teacher else "accuracy (%)")
+        if resuming:
+            self._resume()
+        self.model: nn.Module = self.learner
+        if world.size > 1:
+            self.model = nn.parallel.DistributedDataParallel(self.learner)
+
+    def _optimizer(self) -> torch.optim.Optimizer:
+        settings, parameters = self.settings, self.learner.parameters()
+        shared: dict[str, Any] = {"lr": settings.peak_rate, "weight_decay": settings.weight_decay}
+        # Fused SGD keeps an unset momentum if the scaler skips the first step, as it often does.
+        unsafe = settings.optimizer == "sgd" and self.scaler.is_enabled()
+        shared["fused"] = None if unsafe or self.world.device.type == "mps" else True
+        if settings.optimizer == "sgd":
+            return torch.optim.SGD(parameters, momentum=settings.momentum, **shared)
+        return torch.optim.AdamW(parameters, betas=(settings.momentum, 0.999), **shared)
+
+    def _resume(self) -> None:
+        path = self.folder / "state.pt"
+        try:
+            state = torch.load(path, map_location="cpu", weights_only=True)
+            self.learner.load_state_dict(state["learner"])
+            self.optimizer.load_state_dict(state["optimizer"])
+            if state["scaler"]:
+                self.scaler.load_state_dict(state["scaler"])
+            self.history = History(**state["history"])
+        except (
+            OSError,
+            EOFError,
+            RuntimeError,
+            KeyError,
+            ValueError,
+            TypeError,
+            pickle.PickleError,
+        ) as error:
+            raise MaskgenError(f"{path} is damaged: delete it to train from the start") from error
+
+    def _save(self) -> None:
+        history, finished = self.history, self.history.progress >= 1
+        if not finished:
+            parts = {"learner": self.learner, "optimizer": self.optimizer, "scaler": self.scaler}
+            state = {name: part.state_dict() for name, part in parts.items()}  # type: ignore[attr-defined]
+            with atomic(self.folder / "state.pt") as temporary, temporary.open("wb") as file:
+                torch.save({**state, "history": asdict(history)}, file)
+        record = {"steps": history.steps, "faces": len(self.samples.train), "finished": finished}
+        checkpoint.save(self.folder / "model.safetensors", self.learner.network, record)
+        write_curves(self.folder / "curves.png", history.losses, history.held_out, history.measure)
+        write_bytes(self.folder / "history.json", json.dumps(asdict(history), indent=1).encode())
+        if finished:
+            (self.folder / "state.pt").unlink(missing_ok=True)
+
+    def _load(self, batches: Iterable[Sequence[Key]]) -> Iterator[tuple[Tensor, Tensor]]:
+        device = self.world.device
+        loader = DataLoader(
+            self.samples,
+            batch_sampler=map(list, batches),
+            num_workers=self.workers,
+            pin_memory=device.type == "cuda",
+            generator=torch.Generator(),  # leaves the caller's random numbers alone
+        )
+        for faces, targets in loader:
+            yield as_batch(faces, device), targets.to(device, non_blocking=device.type == "cuda")
+
+    def batches(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield the faces and targets of the steps that remain."""
+        return self._load(self._keys(self.history.steps))
+
+    def _keys(self, first_step: int) -> Iterator[list[Key]]:
+        """Yield this process's share of each step. The order depends on the seed and epoch only."""
+        settings, world = self.settings, self.world
+        views = range(2 if settings.tie else 1)
+        for epoch in range(first_step // self.per_epoch, settings.epochs):
+            order = np.random.default_rng([settings.seed, epoch]).permutation(self.samples.train)
+            for step in range(max(first_step - epoch * self.per_epoch, 0), self.per_epoch):
+                share = order[step * self.batch :][: self.batch][world.rank :: world.size]
+                yield [(int(index), epoch, view) for index in share for view in views]
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.world.device.type, self.dtype, enabled=self.dtype is not None)
+
+    def step(self, faces: Tensor, targets: Tensor) -> Tensor:
+        """Learn from one batch, and return its loss."""
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.settings.rate_at(self.history.progress)
+        with self._autocast():
+            loss = self.model(faces, targets)
+        self.optimizer.zero_grad()
+        self.scaler.scale(loss).backward()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        return loss.detach()
+
+    @torch.no_grad()
+    def _test(self) -> None:
+        world, held_out = self.world, self.samples.held_out
+        if not len(held_out):
+            return
+        self.learner.eval()
+        world.share_buffers(self.learner)
+        share: NDArray[np.integer] = held_out[world.rank :: world.size]
+        row = {"epoch": self.history.steps / self.per_epoch, "images": len(held_out)}
+        for view, name in enumerate(self.samples.conditions):
+            batches = (
+                [(int(index), None, view) for index in share[start : start + 64]]
+                for start in range(0, len(share), 64)
+            )
+            with self._autocast():
+                total = sum(
+                    self.learner.score(*batch).sum().item() for batch in self._load(batches)
+                )
+            row[name] = world.sum(total)[0] / len(held_out)
+        self.history.held_out.append(row)
+        self.learner.train()
+
+    def _log(self, losses: list[Tensor]) -> None:
+        history = self.history
+        loss = self.world.sum(torch.stack(losses).mean().item())[0] / self.world.size
+        if not math.isfinite(loss):
+            raise MaskgenError(
+                f"the loss is {loss} at step {history.steps}: use a lower --rate, in a new folder"
+            )
+        rate = self.optimizer.param_groups[0]["lr"]
+        history.losses.append({"epoch": history.steps / self.per_epoch, "loss": loss, "rate": rate})
+        losses.clear()
+
+    def run(self, progress: Progress, stage: str = "training", test_often: bool = True) -> History:
+        """Train to the end. The held-out faces are scored after each epoch, or just the last."""
+        history, settings = self.history, self.settings
+        started, saved = time.monotonic() - history.seconds, history.seconds
+        every = max(self.per_epoch // 20, min(self.per_epoch, 5))
+        losses: list[Tensor] = []
+        progress(stage, history.progress, 1.0, "")
+        for faces, targets in self.batches():
+            losses.append(self.step(faces, targets))
+            history.steps += 1
+            history.seconds = self.world.agree(time.monotonic() - started)
+            by_time = history.seconds / 60 / (settings.minutes or math.inf)
+            by_steps = history.steps / (self.per_epoch * settings.epochs)
+            history.progress = min(max(by_steps, by_time), 1.0)
+            finished = history.progress >= 1
+            saving = finished or history.seconds - saved >= SAVE_SECONDS
+            if saving or history.steps % every == 0:
+                self._log(losses)
+            if finished or (test_often and history.steps % self.per_epoch == 0):
+                self._test()
+            if saving:
+                self.world.once(self._save)
+                saved = history.seconds
+            progress(stage, history.progress, 1.0, self._note())
+            if finished:
+                break
+        return history
+
+    def _note(self) -> str:
+        history = self.history
+        words = [f"epoch {history.steps / self.per_epoch:.1f}"]
+        words += [f"loss {row['loss']:.3f}" for row in history.losses[-1:]]
+        for row in history.held_out[-1:]:
+            words += [f"{name} {row[name]:.2f}" for name in self.samples.conditions]
+        return ", ".join(words)

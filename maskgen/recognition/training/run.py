@@ -1,0 +1,66 @@
+"""The folder of a training run or a study, and the data that it was begun with."""
+
+import json
+import shutil
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from maskgen.errors import MaskgenError
+from maskgen.files import atomic, read_text
+from maskgen.jobs.folder import RunFolder
+from maskgen.jobs.manifest import MANIFEST
+from maskgen.masking.masker import Masker
+from maskgen.models.cbam.checkpoint import first_weights
+from maskgen.recognition.progress import Progress
+from maskgen.recognition.settings import DataSettings, TrainSettings
+from maskgen.recognition.training.cache import cached_crops, describe_data
+from maskgen.recognition.training.crops import Crops
+from maskgen.recognition.training.teacher import source_name
+
+
+class Run:
+    """A new folder, or one from the same command with the same settings."""
+
+    def __init__(
+        self, path: Path, command: str, settings: TrainSettings, data: DataSettings
+    ) -> None:
+        """Check the folder and the settings. Nothing is written yet."""
+        init = settings.init and str(first_weights(settings.init))
+        portable = replace(
+            settings,
+            rate=settings.peak_rate,
+            init=init and source_name(init),
+            teacher=settings.teacher and source_name(settings.teacher),
+        )
+        record: dict[str, Any] = asdict(portable) | {"mask": Masker(settings.mask).record()}
+        if not settings.distort:
+            del record["distort"]  # an absent setting is off
+        # After an upgrade, `align` still checks that the faces are the same.
+        self.folder = RunFolder(
+            path, command, record | describe_data(data), settings.seed, any_version=True
+        )
+        self.data = data
+
+    def align(
+        self, images: Path, cache: Path | None, jobs: int | None, progress: Progress
+    ) -> Crops:
+        """Return the crops, once they are known to be those of any earlier part of the run."""
+        if cache and cache.resolve().is_relative_to(self.folder.path):
+            self.folder.start()  # or a rerun would take the cache for the user's own files
+        crops = cached_crops(images, cache or self.folder.state, self.data, jobs, progress)
+        earlier = self.folder.path / "data.json"
+        if earlier.exists() and crops.digest not in read_text(earlier):
+            raise MaskgenError(
+                f"{self.folder.path} was trained on other faces than {images} now gives: "
+                "restore the images, or choose another output folder"
+            )
+        return crops
+
+    def begin(self, crops: Crops) -> None:
+        """Bind the folder to its settings and data. Until now, a mistake in them cost nothing."""
+        self.folder.start()
+        record = {"digest": crops.digest, "counts": dict(crops.counts), "people": crops.people}
+        self.folder.write("data.json", json.dumps(record, indent=1).encode())
+        with atomic(self.folder.manifest) as temporary:
+            shutil.copyfile(crops.folder / MANIFEST, temporary)
