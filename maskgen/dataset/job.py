@@ -1,9 +1,8 @@
 """What a worker does with each input of `apply`."""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from maskgen.jobs.folder import Part
 from maskgen.jobs.manifest import Row, rows_at
 from maskgen.jobs.stored import NO_FACE, glimpse, stored_faces, stored_miss
 from maskgen.jobs.tasks import Task
-from maskgen.masking.draw import Coverage, Steps
+from maskgen.masking.draw import Coverage
 from maskgen.masking.masker import Masker, rng_for
 
 _PIXELS_AT_ONCE = 8_000_000
@@ -41,7 +40,6 @@ class _Input:
     data: bytes = b""
     photo: Photo | None = None
     found: Search | None = None
-    outputs: Iterable[_Output] = ()
     earlier: list[Row] = field(default_factory=list)
     fault: UnreadableError | None = None
 
@@ -88,19 +86,14 @@ class ApplyJob:
 
     def _finish(self, part: Part, group: list[_Input]) -> None:
         self._find(part, group)
-        work = [(entry, self._outputs(entry, entry.photo)) for entry in group if entry.photo]
-        if self.settings.variants == 1:
-            rounds = list(zip_longest(*(steps for _, steps in work)))
-            work = [(entry, iter(own)) for (entry, _), *own in zip(work, *rounds, strict=True)]
-        for entry, steps in work:  # several variants are drawn one by one, as they are stored
-            entry.outputs = filter(None, steps)
         for entry in group:
             try:
                 if entry.fault:
                     raise entry.fault
                 if not entry.task.item.is_image:
                     self.sink.carry(part, entry.task)
-                stored = [self._store(part, entry, *output) for output in enumerate(entry.outputs)]
+                outputs = self._outputs(entry, entry.photo) if entry.photo else ()
+                stored = [self._store(part, entry, *output) for output in enumerate(outputs)]
                 rows = entry.earlier + stored
             except UnreadableError as error:
                 fields = {"status": "unreadable", "reason": str(error)}
@@ -148,8 +141,8 @@ class ApplyJob:
         guess = not found.faces and self.settings.no_face == "centre"
         return Search([centre_face(pixels.shape)]) if guess else found
 
-    def _outputs(self, entry: _Input, photo: Photo) -> Iterator[_Output | None]:
-        """Draw each variant, with None between steps. No template repeats until all are used."""
+    def _outputs(self, entry: _Input, photo: Photo) -> Iterator[_Output]:
+        """Draw each variant. No template repeats until all are used."""
         found, names, settings = entry.found or Search([]), self.masker.names, self.settings
         rng = rng_for(self.settings.seed, entry.task.item.name)
         order = rng.random(len(names)).argsort()
@@ -162,9 +155,7 @@ class ApplyJob:
             row = self._row(entry.task, variant) | about
             pixels = photo.pixels.copy() if self.settings.variants > 1 else photo.pixels
             template = names[order[variant % len(names)]]
-            covered = yield from self._draw(
-                row, pixels, found.faces if chosen else [], rng, template
-            )
+            covered = self._draw(row, pixels, found.faces if chosen else [], rng, template)
             if not chosen:
                 row |= {"status": "unmasked", "faces": [face.to_dict() for face in found.faces]}
             elif not covered:
@@ -173,7 +164,6 @@ class ApplyJob:
                 row["status"] = "masked"
                 if found.faces[0].found_by == "centre":
                     row["reason"] = "no face was found, so the mask is at the centre"
-            yield None
             data = None
             if (row["status"], settings.no_face, settings.format) != ("no_face", "skip", "folder"):
                 changed = covered or photo.tagged
@@ -192,13 +182,13 @@ class ApplyJob:
 
     def _draw(
         self, row: Row, pixels: Image, faces: list[Face], rng: np.random.Generator, first: str
-    ) -> Steps[list[Coverage]]:
+    ) -> list[Coverage]:
         """Mask the faces, and list them in the row. The main face is drawn last, on top."""
         draws = [self.masker.choose(rng, None if n else first) for n in range(len(faces))]
         covered = []
         for face, draw in zip(faces[::-1], draws[::-1], strict=True):
             try:
-                covered.append((yield from self.masker.paint_in_steps(pixels, face, draw)))
+                covered.append(self.masker.paint(pixels, face, draw))
             except NoFaceError as error:
                 row["reason"] = str(error)
                 continue
