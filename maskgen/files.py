@@ -1,14 +1,19 @@
-"""Reading text, and writing files so that they are whole or absent."""
+"""Reading text, and writing files: whole or absent, and never over the user's own."""
 
+import csv
+import io
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 
-from maskgen.errors import MaskgenError
+from maskgen.errors import MaskgenError, SettingsError
 
 TEMPORARY_PREFIX = ".maskgen-tmp-"
 MAX_TEXT_BYTES = 2**30
+_SIGNED_WITHIN = 4096
+_FORMULA = re.compile(r"'*\s*(?!-[0-9.]+\Z)[=+@-]")
 
 
 @contextmanager
@@ -37,6 +42,69 @@ def write_bytes(path: Path, data: bytes, scratch: Path | None = None) -> None:
     """Write a whole file, or none of it."""
     with atomic(path, scratch) as temporary:
         temporary.write_bytes(data)
+
+
+def signature(command: str) -> str:
+    """Return the words by which `command` knows its results. They go near a file's start or end."""
+    return f"Written by maskgen {command}."
+
+
+def check_output(
+    path: Path,
+    command: str,
+    overwrite: bool = False,
+    inputs: Iterable[Path] = (),
+    content: bytes | None = None,
+) -> None:
+    """Refuse to replace a file that is not an earlier result of `command`.
+
+    An earlier result carries the command's `signature`, or, in a format with no room for one,
+    equals the `content` about to be written. `overwrite` admits any file but the `inputs`.
+    """
+    try:
+        if not path.exists():
+            return
+        if any(source.exists() and path.samefile(source) for source in inputs):
+            raise SettingsError(f"{path} is an input: choose another name for the output")
+        if not path.is_file():
+            raise SettingsError(f"{path} is not a plain file: choose another name for the output")
+        if overwrite:
+            return
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            ends = file.read(_SIGNED_WITHIN)
+            file.seek(max(0, size - _SIGNED_WITHIN))
+            ends += file.read()
+        same = content is not None and size == len(content) and path.read_bytes() == content
+    except OSError as error:
+        raise MaskgenError(f"cannot write {path}: {error.strerror}") from error
+    if not same and signature(command).encode() not in ends:
+        raise SettingsError(
+            f"{path} exists, and maskgen {command} cannot tell that it is its own earlier result: "
+            "choose another name, or give --overwrite"
+        )
+
+
+def format_table(rows: Iterable[Iterable[object]]) -> bytes:
+    """Return rows as tab-separated UTF-8, in which no cell starts a spreadsheet formula.
+
+    Such a cell gets `./` in front if it is a `PurePath`, so that any tool still finds the file,
+    and `'` otherwise. `plain_cell` undoes both.
+    """
+    text = io.StringIO()
+    csv.writer(text, "excel-tab", lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    return text.getvalue().encode()
+
+
+def _cell(value: object) -> object:
+    prefix, value = ("./", value.as_posix()) if isinstance(value, PurePath) else ("'", value)
+    return prefix + value if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def plain_cell(cell: str) -> str:
+    """Return a cell, as the csv module reads it, without the prefix of `format_table`."""
+    rest = cell[1:] if cell.startswith("'") else cell.removeprefix("./")
+    return rest if _FORMULA.match(rest) else cell
 
 
 def read_text(path: Path) -> str:

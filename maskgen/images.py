@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
+import PIL.PngImagePlugin
 from numpy.typing import NDArray
 
 from maskgen.errors import MaskgenError, SettingsError, UnreadableError, is_out_of_memory
@@ -143,13 +144,15 @@ def _to_rgb(image: PIL.Image.Image) -> Image:
     return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def encode(photo: Photo, suffix: str | None = None) -> bytes:
-    """Encode in the format that `suffix` names, or else in the photo's own. No tags are written."""
+def encode(photo: Photo, suffix: str | None = None, comment: str = "") -> bytes:
+    """Encode in the format that `suffix` names, or else in the photo's own, with no other tags."""
     kind = photo.format if suffix is None else _FORMATS.get(suffix.lower())
     if kind is None:
         raise SettingsError(f"cannot write a {suffix!r} image: end the name in .png or .jpg")
     grey = photo.grey or (suffix or "").lower() == ".pgm"
-    if kind == "JPEG" and not (grey or photo.profile):  # the same bytes as Pillow's, sooner
+    if kind == "JPEG" and not (
+        grey or photo.profile or comment
+    ):  # the same bytes as Pillow's, sooner
         pixels = cv2.cvtColor(photo.pixels, cv2.COLOR_RGB2BGR)
         done, data = cv2.imencode(".jpg", pixels, (cv2.IMWRITE_JPEG_QUALITY, QUALITY))
         if done:
@@ -161,12 +164,21 @@ def encode(photo: Photo, suffix: str | None = None) -> bytes:
         image.putalpha(PIL.Image.fromarray(photo.opacity))
     options: dict[str, dict[str, Any]] = {
         "JPEG": {"quality": QUALITY},
-        "WEBP": {"quality": QUALITY, "lossless": photo.lossless, "exact": True},
+        "WEBP": {
+            "quality": QUALITY,
+            "lossless": photo.lossless,
+            "exact": True,
+            "xmp": comment.encode(),
+        },
         "PNG": {"compress_level": 3},
         "TIFF": {"compression": "tiff_adobe_deflate"},
     }
+    tags: dict[str, Any] = {}
+    if comment:  # each format takes the one that it knows
+        (text := PIL.PngImagePlugin.PngInfo()).add_text("Comment", comment)
+        tags = {"pnginfo": text, "comment": comment, "description": comment}
     buffer = io.BytesIO()
-    image.save(buffer, kind, icc_profile=photo.profile, **options.get(kind, {}))
+    image.save(buffer, kind, icc_profile=photo.profile, **tags, **options.get(kind, {}))
     return buffer.getvalue()
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -9,7 +10,8 @@ import PIL.ImageDraw
 import PIL.ImageFont
 import PIL.ImageOps
 
-from maskgen.images import Image
+from maskgen.files import signature, write_bytes
+from maskgen.images import Image, Photo, encode
 
 _GAP = 4
 _CAPTION = 20
@@ -32,3 +34,8 @@ def contact_sheet(
         )
         pen.text((x + width / 2, y + height + _CAPTION / 2), label, "black", font, anchor="mm")
     return np.array(sheet)
+
+
+def write_sheet(path: Path, sheet: Image, command: str) -> None:
+    """Write a picture that `check_output` will know as a result of `command`."""
+    write_bytes(path, encode(Photo(sheet), path.suffix, signature(command)))

@@ -17,6 +17,9 @@ EXISTING = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 seed = click.option("--seed", default=0, help="Fixes every random choice.")
+overwrite = click.option(
+    "--overwrite", is_flag=True, help="Replace a file that is not this command's earlier result."
+)
 jobs = click.option(
     "--jobs", "-j", type=click.IntRange(1), show_default="all cores", help="Worker processes."
 )

@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from maskgen.cli import options
-from maskgen.errors import NoFaceError, SettingsError
+from maskgen.errors import NoFaceError
+from maskgen.files import check_output
 from maskgen.settings import LOOKS, WEARS, FindSettings, MaskSettings
 
 # Each grid is rows of (a field of the settings or of the draw, its values).
@@ -38,19 +39,19 @@ _GRIDS: dict[str, list[tuple[str, tuple[Any, ...]]]] = {
 @options.mask_options()
 @options.detector
 @options.seed
+@options.overwrite
 def command(image: Path | None, out: Path, grid: str, tile: int, seed: int, **values: Any) -> None:
     """Draw the main face of IMAGE, or of a sample portrait, under a grid of masks."""
     settings = options.build(MaskSettings, values)
 
     from maskgen.dataset.sheet import head
     from maskgen.faces import find_face
-    from maskgen.images import read_image, sample_portrait, write_image
+    from maskgen.images import read_image, sample_portrait
     from maskgen.masking.masker import Masker
-    from maskgen.sheets import contact_sheet
+    from maskgen.sheets import contact_sheet, write_sheet
 
     image = image or sample_portrait()
-    if out.exists() and out.samefile(image):
-        raise SettingsError(f"{out} is the input: choose another name for the sheet")
+    check_output(out, "preview", values["overwrite"], filter(None, [image, values["pattern"]]))
     photo = read_image(image)
     face = find_face(photo, options.build(FindSettings, values))
     if face is None:
@@ -69,5 +70,5 @@ def command(image: Path | None, out: Path, grid: str, tile: int, seed: int, **va
                 masked = Masker(replace(settings, **{field: value})).draw(photo, face, plain)
             tiles[f"{field.replace('_', ' ')} {value}"] = head(masked, face)
     columns = None if grid == "templates" else 5
-    write_image(out, contact_sheet(list(tiles.values()), list(tiles), columns, tile))
+    write_sheet(out, contact_sheet(list(tiles.values()), list(tiles), columns, tile), "preview")
     click.echo(f"Wrote {click.format_filename(out)}")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from maskgen.cli import options
+from maskgen.files import check_output
 
 if TYPE_CHECKING:
     from maskgen.images import Image
@@ -43,19 +44,17 @@ def list_(templates: str) -> None:
     help="The picture to write.",
 )
 @click.option("--worn", is_flag=True, help="Show the masks on the sample portrait.")
-def sheet(templates: str, out: Path, worn: bool) -> None:
+@options.overwrite
+def sheet(templates: str, out: Path, worn: bool, overwrite: bool) -> None:
     """Draw the templates on one sheet, with their names."""
-    from maskgen.errors import SettingsError
-    from maskgen.images import write_image
-    from maskgen.sheets import contact_sheet
+    from maskgen.sheets import contact_sheet, write_sheet
     from maskgen.templates import find_templates, load_templates
     from maskgen.templates.preview import draw_template
 
     found = find_templates(templates)
-    if out.exists() and any(out.samefile(path) for path in found.values()):
-        raise SettingsError(f"{out} is one of the templates: give the sheet another name")
+    check_output(out, "templates sheet", overwrite, found.values())
     tiles = _worn(templates, 280) if worn else list(map(draw_template, load_templates(templates)))
-    write_image(out, contact_sheet(tiles, list(found), width=280))
+    write_sheet(out, contact_sheet(tiles, list(found), width=280), "templates sheet")
     click.echo(f"Wrote {click.format_filename(out)}")
 
 
