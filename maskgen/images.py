@@ -23,6 +23,8 @@ Image = NDArray[np.uint8]
 """RGB, `(H, W, 3)`, upright."""
 Points = NDArray[np.floating[Any]]
 """`(N, 2)`: x and y in pixels."""
+Plane = NDArray[np.complexfloating[Any, Any]]
+"""Points as x + iy, so that turning and scaling are one multiplication."""
 
 MAX_PIXELS = 200_000_000
 QUALITY = 95
@@ -217,6 +219,11 @@ def as_image(image: Image | PIL.Image.Image) -> Image:
             return np.ascontiguousarray(image[..., :3])
     found = f"{image.dtype} {image.shape}" if isinstance(image, np.ndarray) else type(image)
     raise MaskgenError(f"an image is a PIL image or a uint8 array of shape (H, W, 3), not {found}")
+
+
+def to_plane(points: Points) -> Plane:
+    """Turn (N, 2) points into N complex numbers."""
+    return np.ascontiguousarray(points, float).view(complex)[:, 0]
 
 
 def sample_portrait() -> Path:

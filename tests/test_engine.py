@@ -11,12 +11,14 @@ from skimage import color, draw, filters, transform
 
 from maskgen import Face, Masker, MaskSettings, NoFaceError
 from maskgen.faces.landmarks import MEAN_FACE
+from maskgen.images import to_plane
 from maskgen.masking import light
 from maskgen.masking.draw import Draw, draw_in_steps, finish
-from maskgen.masking.mesh import Pose, fit_mesh, to_plane
+from maskgen.masking.mesh import Pose, fit_mesh
 from maskgen.masking.natural import Surface
-from maskgen.masking.warp import Canvas, Fan, Patches
+from maskgen.masking.warp import Canvas, Patches
 from maskgen.templates import load_templates
+from maskgen.templates.fan import Fan
 from maskgen.templates.template import Template
 
 PAPER = MaskSettings(look="paper")

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from maskgen.errors import NoFaceError
 from maskgen.faces.landmarks import NOSE_TIP
-from maskgen.images import Image, Points
+from maskgen.images import Image, Plane, Points, to_plane
 from maskgen.masking import light, natural
 from maskgen.masking.camera import Camera, add_grain
-from maskgen.masking.mesh import Plane, Pose, fit_mesh, to_plane
+from maskgen.masking.mesh import Pose, fit_mesh
 from maskgen.masking.straps import draw_straps, lay_under, strap_paths
-from maskgen.masking.warp import OUTSIDE, Canvas, Fan, Patches
+from maskgen.masking.warp import OUTSIDE, Canvas, Patches
 from maskgen.settings import MaskSettings
+from maskgen.templates.fan import Fan
 from maskgen.templates.template import Template, parse_color
 
 Result = TypeVar("Result")

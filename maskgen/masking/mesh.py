@@ -5,16 +5,12 @@ Here a point is a complex number, x + iy, so that turning and scaling are one mu
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from maskgen.errors import NoFaceError
 from maskgen.faces import landmarks as lm
-from maskgen.images import Points
-
-Plane = NDArray[np.complexfloating[Any, Any]]
+from maskgen.images import Plane, Points, to_plane
 
 _JAW = np.arange(17.0)
 _SIDE_OF_JAW = np.sign(_JAW - 8)
@@ -33,11 +29,6 @@ _WEARS = {
     "below-nose": (1.4, [[31], [35]], 0),
     "chin": (3.9, [[48, 59], [54, 55]], _CLEARANCE),
 }
-
-
-def to_plane(points: Points) -> Plane:
-    """Turn (N, 2) points into N complex numbers."""
-    return np.ascontiguousarray(points, float).view(complex)[:, 0]
 
 
 @dataclass(frozen=True)

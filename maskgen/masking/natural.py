@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from maskgen.images import Image
+from maskgen.images import Image, Plane
 from maskgen.masking.camera import Camera
 from maskgen.masking.light import USUAL_LIGHTNESS
-from maskgen.masking.mesh import Plane
-from maskgen.masking.warp import Canvas, Fan
+from maskgen.masking.warp import Canvas
+from maskgen.templates.fan import Fan
 
 Field = NDArray[np.float32]
 

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from maskgen.images import Image
-from maskgen.masking.mesh import Plane, Pose
+from maskgen.images import Image, Plane
+from maskgen.masking.mesh import Pose
 from maskgen.masking.warp import Canvas
 
 _ALONG = np.linspace(0, 1, 9)

@@ -1,6 +1,5 @@
 """The 14 affine patches, and the grid on which they are evaluated."""
 
-import cmath
 import math
 from dataclasses import dataclass
 
@@ -9,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.errors import NoFaceError
-from maskgen.masking.mesh import Plane
+from maskgen.images import Plane
+from maskgen.templates.fan import Fan
 
 OUTSIDE = "the face's nose and mouth lie outside the picture"
 
@@ -19,25 +19,6 @@ _FEWEST_NODES, _MOST_NODES = 40, 160
 
 def _pairs(points: Plane) -> NDArray[np.float32]:
     return points.astype(np.complex64, copy=False)[..., None].view(np.float32)
-
-
-class Fan:
-    """Fourteen triangles that share their first point: the top, then the jaw from left to right.
-
-    Each patch runs on beyond the jaw, for fabric that hangs past it. Two more close the circle
-    above the top edge, for the rim that stands over it.
-    """
-
-    def __init__(self, points: Plane) -> None:
-        self.top = complex(points[0])
-        self.rays = np.empty(17, complex)
-        jaw = np.subtract(points[1:], self.top, out=self.rays[1:-1])
-        first, chin, last = jaw[::7].tolist()
-        span = cmath.phase(first / chin) % math.tau + cmath.phase(chin / last) % math.tau
-        self.down = first / abs(first) * cmath.exp(-0.5j * span)
-        self.rays[::16] = -self.down * abs(chin) / 2
-        turned = jaw.conj() * self.down
-        self.bounds = np.arctan2(turned.imag, turned.real)
 
 
 class Patches:

@@ -8,9 +8,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from maskgen.images import Image, Points
-from maskgen.masking.mesh import Plane, to_plane
-from maskgen.masking.warp import Fan
+from maskgen.images import Image, Plane, Points, to_plane
+from maskgen.templates.fan import Fan
 
 Rgb = tuple[int, int, int]
 
