@@ -143,6 +143,6 @@ assert (maskgen.RandomMask(1)(grey, ALIGNED_FACE) != grey).any()
 
 
 def test_the_example_runs(tmp_path, torch):
-    example = Path(__file__).parents[1] / "examples" / "random_mask_loader.py"
+    example = Path(__file__).parents[2] / "examples" / "random_mask_loader.py"
     subprocess.run([sys.executable, example], check=True, cwd=tmp_path)
     assert PIL.Image.open(tmp_path / "random_masks.png").width > 4 * 224

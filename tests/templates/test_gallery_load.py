@@ -87,7 +87,7 @@ def test_ways_of_saving_give_one_result(picture, text):
 
 
 def test_the_manuals_example_loads(picture):
-    manual = (Path(__file__).parents[1] / "docs/templates.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/templates.md").read_text(encoding="utf-8")
     template = load_with(picture, manual.split("```json")[1].split("```")[0])
     assert template.points.tolist() == POINTS
 
