@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from maskgen.benchmark import locate
-from maskgen.benchmark.binfile import read_bin
 from maskgen.benchmark.metrics import check_folds
 from maskgen.benchmark.pairs import Pair, assign_folds, read_pairs
+from maskgen.benchmark.pairs.binfile import read_bin
 from maskgen.errors import MaskgenError, SettingsError, UnreadableError
 from maskgen.faces import Face, mtcnn
 from maskgen.faces.align import ARCFACE_POINTS, ARCFACE_SIZE, centre_face, similarity, warp

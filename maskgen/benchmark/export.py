@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from maskgen.benchmark.binfile import write_bin
 from maskgen.benchmark.datasets import Benchmark
 from maskgen.benchmark.pairs import in_fold_order
+from maskgen.benchmark.pairs.binfile import write_bin
 from maskgen.errors import SettingsError
 from maskgen.images import Photo, encode
 

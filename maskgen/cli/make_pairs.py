@@ -30,8 +30,8 @@ def command(images: Path, output: Path, count: int | None, seed: int) -> None:
 
     IMAGES has one folder per person.
     """
-    from maskgen.benchmark.make_pairs import make_pairs
     from maskgen.benchmark.pairs import format_pairs
+    from maskgen.benchmark.pairs.make import make_pairs
     from maskgen.files import write_bytes
 
     pairs = make_pairs(images, count, seed)

@@ -10,7 +10,7 @@ import pytest
 from bench_helpers import pair_rows, tiny_embed, write_crops, write_list
 
 from maskgen import evaluate_pairs
-from maskgen.benchmark.binfile import read_bin
+from maskgen.benchmark.pairs.binfile import read_bin
 from maskgen.errors import MaskgenError
 
 IMAGES = [bytes(range(256)), b"\xff\xd8\n\\'", b"x" * 300, b"\xff\xd8\n\\'"]

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgen.benchmark.locate import find_images, find_pair_list, read_points
-from maskgen.benchmark.make_pairs import make_pairs
 from maskgen.benchmark.pairs import Pair, assign_folds, format_pairs, read_pairs
+from maskgen.benchmark.pairs.make import make_pairs
 from maskgen.errors import MaskgenError
 from maskgen.faces.align import ARCFACE_POINTS
 
@@ -192,7 +192,7 @@ def test_points_are_read_by_name_and_another_layout_is_an_error(tmp_path):
 def test_made_pairs_are_balanced_distinct_and_share_no_person(tmp_path_factory, sizes, seed):
     photos = [f"p{n}/{i}.jpg" for n, size in enumerate(sizes + [2] * 10) for i in range(size)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("maskgen.benchmark.make_pairs.list_images", lambda _: photos)
+        patch.setattr("maskgen.benchmark.pairs.make.list_images", lambda _: photos)
         pairs = make_pairs(tmp_path_factory.getbasetemp(), seed=seed)
     assert set(Counter(pair[2:4] for pair in pairs).values()) == {len(pairs) // 20}
     assert len({frozenset(pair[:2]) for pair in pairs}) == len(pairs)

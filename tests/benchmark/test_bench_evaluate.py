@@ -197,7 +197,7 @@ def test_the_page_is_self_contained_and_keeps_names_as_text(page):
 
 
 def test_the_example_runs(clean, capsys):
-    example = runpy.run_path(str(Path(__file__).parents[1] / "examples/score_own_model.py"))
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/score_own_model.py"))
     example["main"](str(clean))
     assert float(re.search(r"whole face: ([\d.]+)%", capsys.readouterr().out)[1]) > 80
 

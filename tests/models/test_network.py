@@ -11,11 +11,13 @@ torch = pytest.importorskip("torch")
 import safetensors.torch  # noqa: E402
 
 from maskgen.errors import MaskgenError  # noqa: E402
+from maskgen.models.cbam import checkpoint  # noqa: E402
 from maskgen.models.cbam.attention import BAM, CBAM, SE  # noqa: E402
 from maskgen.models.cbam.inference import Scorer  # noqa: E402
 from maskgen.models.cbam.network import MEAN, STD, Block, Network  # noqa: E402
-from maskgen.recognition import Architecture, cam, checkpoint, load_model  # noqa: E402
+from maskgen.recognition import Architecture, load_model  # noqa: E402
 from maskgen.recognition.settings import ATTENTIONS  # noqa: E402
+from maskgen.recognition.study import cam  # noqa: E402
 from maskgen.recognition.training.heads import Head  # noqa: E402
 
 TINY = Architecture(width=8, depths=(1, 1, 1, 1), embedding=16)
