@@ -24,8 +24,9 @@ from maskgen.errors import MaskgenError
     show_default=f"{PAIR_COUNT}, or as many as the photos allow",
     help="Pairs in all: a multiple of 20.",
 )
+@options.person
 @options.seed
-def command(images: Path, output: Path, count: int | None, seed: int) -> None:
+def command(images: Path, output: Path, count: int | None, person: str | None, seed: int) -> None:
     """Make a balanced 10-fold pair list, with no person in two folds.
 
     IMAGES has one folder per person.
@@ -34,7 +35,7 @@ def command(images: Path, output: Path, count: int | None, seed: int) -> None:
     from maskgen.benchmark.pairs.make import make_pairs
     from maskgen.files import write_bytes
 
-    pairs = make_pairs(images, count, seed)
+    pairs = make_pairs(images, count, seed, person)
     text = format_pairs(pairs)
     if output.is_file() and output.read_bytes() != text:
         raise MaskgenError(f"{output} exists and differs: delete it, or choose another name")

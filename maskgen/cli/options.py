@@ -23,6 +23,12 @@ overwrite = click.option(
 jobs = click.option(
     "--jobs", "-j", type=click.IntRange(1), show_default="all cores", help="Worker processes."
 )
+person = click.option(
+    "--person",
+    metavar="top|folder|folder-name|REGEX",
+    help="Who a photo shows: its top folder, its own folder, that folder's name, or a match in "
+    "its path.",
+)
 templates = click.option(
     "--templates",
     default=str(MaskSettings.templates),

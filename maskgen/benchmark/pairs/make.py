@@ -11,6 +11,7 @@ import numpy as np
 from maskgen.benchmark.locate import some
 from maskgen.benchmark.pairs import Pair
 from maskgen.benchmark.settings import FOLDS, PAIR_COUNT
+from maskgen.containers.people import person_in, person_pattern
 from maskgen.containers.sources import list_images
 from maskgen.errors import MaskgenError, SettingsError
 from maskgen.masking.masker import rng_for
@@ -21,16 +22,18 @@ _UNLISTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 Photos = list[str]
 
 
-def make_pairs(images: Path, count: int | None = None, seed: int = 0) -> list[Pair]:
+def make_pairs(
+    images: Path, count: int | None = None, seed: int = 0, person: str | None = None
+) -> list[Pair]:
     """Return `count` distinct pairs in ten equal folds, half of each fold same-person.
 
-    Without a count, make 6,000, or as many as the photos allow.
+    Without a count, make 6,000, or as many as the photos allow. `person` is `--person`.
     """
     if count is not None:
         check_range("the count of pairs", count, 2 * FOLDS, MAX_PAIRS, whole=True)
         if count % (2 * FOLDS):
             raise SettingsError(f"ten balanced folds need a multiple of 20 pairs, not {count}")
-    people = _people(images)
+    people = _people(images, person)
     repeated = sum(len(photos) > 1 for photos in people)
     if len(people) < 2 * FOLDS or repeated < FOLDS:
         raise MaskgenError(
@@ -54,22 +57,18 @@ def make_pairs(images: Path, count: int | None = None, seed: int = 0) -> list[Pa
     ]
 
 
-def _people(images: Path) -> list[Photos]:
-    """Group photos by the first folder that tells them apart."""
+def _people(images: Path, person: str | None) -> list[Photos]:
     names = list_images(images)
     if bad := [name for name in names if _UNLISTABLE.search(name) or name != name.strip()]:
         raise MaskgenError(f"a pair list cannot hold the name {bad[0]!r}: rename it")
-    paths = [name.split("/") for name in names]
-    depth = 0
-    while paths and all(len(p) > depth + 1 and p[depth] == paths[0][depth] for p in paths):
-        depth += 1
-    if loose := [name for name, p in zip(names, paths, strict=True) if len(p) == depth + 1]:
+    pattern, people = person_pattern(names, person, images), defaultdict(list)
+    for name in names:
+        people[person_in(name, pattern)].append(name)
+    if None in people:
         raise MaskgenError(
-            f"{images} needs one folder per person, and these photos are in none: {some(loose)}"
+            f"{images} needs one folder per person, or a --person that fits every name. These "
+            f"photos are nobody's: {some(people[None])}"
         )
-    people = defaultdict(list)
-    for name, parts in zip(names, paths, strict=True):
-        people[parts[depth]].append(name)
     return list(people.values())
 
 
