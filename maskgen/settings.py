@@ -13,6 +13,7 @@ LOOKS = ("natural", "paper")
 WEARS = ("correct", "below-nose", "chin")
 DETECTORS = ("hog", "mtcnn")
 FACES = ("main", "all")
+METRICS = ("cosine", "euclidean")
 
 TemplateChoice = int | str | Path | Sequence[str | Path]
 

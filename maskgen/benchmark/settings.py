@@ -2,10 +2,16 @@
 
 from dataclasses import dataclass
 
-from maskgen.settings import DETECTORS, FindSettings, MaskSettings, check_choice, check_range
+from maskgen.settings import (
+    DETECTORS,
+    METRICS,
+    FindSettings,
+    MaskSettings,
+    check_choice,
+    check_range,
+)
 
 PROTOCOLS = ("paper", "random", "clean")
-METRICS = ("cosine", "euclidean")
 PAIR_COUNT = 6000
 FOLDS = 10
 MAX_FOLDS = 100

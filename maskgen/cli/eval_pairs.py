@@ -6,12 +6,13 @@ from typing import Any
 
 import click
 
-from maskgen.benchmark.settings import METRICS, EvalSettings
+from maskgen.benchmark.settings import EvalSettings
 from maskgen.cli import options
 from maskgen.cli.benchmark_options import aligned, landmarks, pair_list
 from maskgen.errors import SettingsError
 from maskgen.models.device import DEVICES
 from maskgen.models.preprocessing import Preprocessing
+from maskgen.settings import METRICS
 
 _NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 

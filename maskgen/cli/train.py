@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from maskgen.cli import training_options as shared
-from maskgen.recognition.settings import ATTENTIONS, HEADS, Architecture, TrainSettings
+from maskgen.models.cbam.architecture import ATTENTIONS, Architecture
+from maskgen.recognition.settings import HEADS, TrainSettings
 
 
 def _parse_crop(context: click.Context, _: Any, text: str) -> float | None:

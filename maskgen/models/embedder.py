@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from maskgen.benchmark.settings import METRICS
 from maskgen.errors import MaskgenError
-from maskgen.settings import check_choice
+from maskgen.settings import METRICS, check_choice
 
 Faces = NDArray[np.uint8]
 EmbedFunction = Callable[[Faces], ArrayLike]

@@ -12,11 +12,11 @@ import safetensors.torch  # noqa: E402
 
 from maskgen.errors import MaskgenError  # noqa: E402
 from maskgen.models.cbam import checkpoint  # noqa: E402
+from maskgen.models.cbam.architecture import ATTENTIONS  # noqa: E402
 from maskgen.models.cbam.attention import BAM, CBAM, SE  # noqa: E402
 from maskgen.models.cbam.inference import Scorer  # noqa: E402
 from maskgen.models.cbam.network import MEAN, STD, Block, Network  # noqa: E402
 from maskgen.recognition import Architecture, load_model  # noqa: E402
-from maskgen.recognition.settings import ATTENTIONS  # noqa: E402
 from maskgen.recognition.study import cam  # noqa: E402
 from maskgen.recognition.training.heads import Head  # noqa: E402
 

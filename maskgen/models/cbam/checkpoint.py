@@ -23,10 +23,10 @@ require("torch", extra="torch")
 import safetensors.torch  # noqa: E402
 import torch  # noqa: E402
 
+from maskgen.models.cbam.architecture import SIZE  # noqa: E402
 from maskgen.models.cbam.inference import Scorer  # noqa: E402
 from maskgen.models.cbam.network import Network, imagenet_weights  # noqa: E402
 from maskgen.models.device import pick_device  # noqa: E402
-from maskgen.recognition.settings import SIZE  # noqa: E402
 
 
 def save(path: Path, network: Network, training: dict[str, Any], compact: bool = False) -> None:

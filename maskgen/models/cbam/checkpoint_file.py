@@ -11,9 +11,9 @@ import safetensors
 
 from maskgen.errors import MaskgenError, SettingsError
 from maskgen.faces.align import ARCFACE_POINTS
+from maskgen.models.cbam.architecture import SIZE, Architecture
 from maskgen.models.crop import crop_row
 from maskgen.models.embedder import Embedder, EmbedFunction
-from maskgen.recognition.settings import SIZE, Architecture
 
 FORMAT = 1
 STEP = ":step"  # the suffix of the tensor that holds a quantised weight's step for each row

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from maskgen.errors import MaskgenError, require
+from maskgen.models.cbam.architecture import Architecture
 from maskgen.models.cbam.attention import BAM, CBAM, SE, Attention
 from maskgen.models.cbam.checkpoint_file import window
-from maskgen.recognition.settings import Architecture
 
 IMAGENET_REPOSITORY = "timm/resnet50.a1_in1k"
 MEAN = (123.675, 116.28, 103.53)  # ImageNet's, for pixels from 0 to 255

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from maskgen.errors import MaskgenError, require
 from maskgen.files import atomic
+from maskgen.models.cbam.architecture import SIZE
 from maskgen.models.cbam.network import Network
-from maskgen.recognition.settings import SIZE
 
 
 class _Insightface(nn.Module):

@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from maskgen.files import write_bytes
+from maskgen.models.cbam.architecture import ATTENTIONS
 from maskgen.recognition.plots import panels, write_figure
-from maskgen.recognition.settings import ATTENTIONS, StudySettings
+from maskgen.recognition.settings import StudySettings
 
 FORMAT = 1
 CASES = {1: (True, "masked"), 2: (True, "clean"), 3: (False, "masked"), 4: (False, "clean")}

@@ -10,7 +10,7 @@ from maskgen.errors import NoFaceError
 from maskgen.faces import Face, find_face
 from maskgen.faces.align import ALIGNED_FACE, align, alignment_matrix, warp
 from maskgen.images import Image
-from maskgen.recognition.settings import SIZE
+from maskgen.models.cbam.architecture import SIZE
 from maskgen.settings import FindSettings
 
 
