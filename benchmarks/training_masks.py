@@ -18,8 +18,8 @@ from maskgen.images import write_image
 from maskgen.recognition import DataSettings, TrainSettings
 from maskgen.recognition.training.cache import cached_crops
 from maskgen.recognition.training.loop import Trainer
+from maskgen.recognition.training.processes import World
 from maskgen.recognition.training.samples import Samples
-from maskgen.recognition.training.world import World
 
 
 def main() -> None:

@@ -11,8 +11,8 @@ import click
 
 from maskgen.cli import options
 from maskgen.errors import SettingsError, require
+from maskgen.jobs.progress import Progress
 from maskgen.models.device import DEVICES
-from maskgen.recognition.progress import Progress
 from maskgen.recognition.settings import (
     OPTIMIZERS,
     SCHEDULES,

@@ -7,17 +7,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from maskgen.containers.sinks import SINKS, Sink
 from maskgen.containers.sources import Source, find_sources
 from maskgen.dataset.job import ApplyJob, count_row
 from maskgen.dataset.labels import write_coco
 from maskgen.dataset.settings import ApplySettings, Execution
+from maskgen.dataset.sinks import SINKS, Sink
+from maskgen.dataset.tasks import Task, make_tasks
 from maskgen.errors import MaskgenError, SettingsError, UnreadableError
 from maskgen.jobs.folder import Part, RunFolder, Tally, check_apart, problems
 from maskgen.jobs.manifest import ManifestIndex, read_manifest, rows_at
 from maskgen.jobs.runner import Plan, Progress, Shard, cut_shards, run_shards
 from maskgen.jobs.stored import check_manifest
-from maskgen.jobs.tasks import Task, make_tasks
 from maskgen.masking.masker import Masker
 
 _DEFAULTS = ApplySettings()

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maskgen.containers.sinks import Sink
 from maskgen.dataset import labels
 from maskgen.dataset.settings import ApplySettings
+from maskgen.dataset.sinks import Sink
+from maskgen.dataset.tasks import Task
 from maskgen.errors import NoFaceError, UnreadableError
 from maskgen.faces import Face, centre_face, dlib_models
 from maskgen.faces.search import Search, search
@@ -18,7 +19,6 @@ from maskgen.images import Image, Photo, decode, encode
 from maskgen.jobs.folder import Part
 from maskgen.jobs.manifest import Row, rows_at
 from maskgen.jobs.stored import NO_FACE, glimpse, stored_faces, stored_miss
-from maskgen.jobs.tasks import Task
 from maskgen.masking.draw import Coverage
 from maskgen.masking.masker import Masker, rng_for
 

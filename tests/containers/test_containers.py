@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from maskgen import MaskgenError
 from maskgen.containers import recordio
 from maskgen.containers.sources import open_inputs
+from maskgen.dataset.tasks import Names
 from maskgen.errors import UnreadableError
 from maskgen.faces.align import align
-from maskgen.jobs.tasks import Names
 
 MAGIC = bytes.fromhex("0a23d7ce")
 
@@ -378,7 +378,7 @@ def test_videos_and_sidecars_named_like_their_photos_stay_behind(apply, tmp_path
 def test_what_a_container_cannot_hold_is_refused_first(apply, tmp_path, faces, monkeypatch):
     shard = write_tar(tmp_path / "00000.tar", [("k.a.jpg", faces[0]), ("k.b.jpg", faces[1])])
     assert not apply(shard, "--variants", 2, code=2).exists()
-    monkeypatch.setattr("maskgen.containers.sinks.MAX_RECORDS", 3)
+    monkeypatch.setattr("maskgen.dataset.sinks.MAX_RECORDS", 3)
     assert not apply(shard, "--variants", 2, "--format", "recordio", code=2).exists()
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from maskgen.errors import MaskgenError, SettingsError
 from maskgen.files import read_text, write_bytes
-from maskgen.recognition.progress import Progress, silent
+from maskgen.jobs.progress import Progress, silent
 from maskgen.recognition.settings import DataSettings, StudySettings, TrainSettings
 from maskgen.recognition.study.report import Results, Variant, plan, write_report
 from maskgen.recognition.training.crops import Crops
 from maskgen.recognition.training.loop import Trainer, read_history
+from maskgen.recognition.training.processes import join
 from maskgen.recognition.training.run import Run
 from maskgen.recognition.training.samples import Samples
-from maskgen.recognition.training.world import join
 
 _ASKED = "parts.json"
 

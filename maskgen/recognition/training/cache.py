@@ -24,8 +24,8 @@ from maskgen.files import atomic
 from maskgen.images import Image, decode
 from maskgen.jobs.folder import Part, RunFolder, is_run_folder
 from maskgen.jobs.manifest import MANIFEST, ManifestIndex, read_manifest, row_name, rows_at
+from maskgen.jobs.progress import Progress, counting, silent
 from maskgen.jobs.runner import Plan, Shard, cut_shards, run_shards
-from maskgen.recognition.progress import Progress, counting, silent
 from maskgen.recognition.settings import DataSettings
 from maskgen.recognition.training.crops import RECORD, Crops
 from maskgen.recognition.training.framing import fit, frame, has_dlib

@@ -19,16 +19,16 @@ from torch.utils.data import DataLoader
 
 from maskgen.errors import MaskgenError, SettingsError
 from maskgen.files import atomic, read_text, write_bytes
+from maskgen.jobs.progress import Progress
 from maskgen.jobs.workers import usable_cores
 from maskgen.models.cbam import checkpoint
 from maskgen.models.cbam.inference import as_batch, half_precision
 from maskgen.models.cbam.network import Network
 from maskgen.recognition.plots import write_curves
-from maskgen.recognition.progress import Progress
 from maskgen.recognition.settings import TrainSettings
 from maskgen.recognition.training.heads import Head
+from maskgen.recognition.training.processes import World
 from maskgen.recognition.training.samples import Key, Samples
-from maskgen.recognition.training.world import World
 
 SAVE_SECONDS = 120
 

@@ -10,9 +10,9 @@ from maskgen.errors import MaskgenError
 from maskgen.files import atomic, read_text
 from maskgen.jobs.folder import RunFolder
 from maskgen.jobs.manifest import MANIFEST
+from maskgen.jobs.progress import Progress
 from maskgen.masking.masker import Masker
 from maskgen.models.cbam.checkpoint import first_weights
-from maskgen.recognition.progress import Progress
 from maskgen.recognition.settings import DataSettings, TrainSettings
 from maskgen.recognition.training.cache import cached_crops, describe_data
 from maskgen.recognition.training.crops import Crops

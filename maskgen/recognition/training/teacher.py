@@ -15,11 +15,11 @@ from maskgen.faces.align import ARCFACE_POINTS
 from maskgen.files import atomic
 from maskgen.images import Photo
 from maskgen.jobs.folder import Part, RunFolder
+from maskgen.jobs.progress import Progress, counting
 from maskgen.jobs.runner import Plan, Shard, cut_shards, run_shards
 from maskgen.models.device import pick_device
 from maskgen.models.embedder import Embedder
 from maskgen.models.registry import load_model
-from maskgen.recognition.progress import Progress, counting
 from maskgen.recognition.training.cache import digest, file_digest
 from maskgen.recognition.training.crops import Crops
 

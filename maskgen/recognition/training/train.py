@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
+from maskgen.jobs.progress import Progress, silent
 from maskgen.models.cbam import checkpoint
 from maskgen.models.cbam.onnx_export import export_onnx, require_onnx
-from maskgen.recognition.progress import Progress, silent
 from maskgen.recognition.settings import DataSettings, TrainSettings, check_together
 from maskgen.recognition.training.crops import Crops
 from maskgen.recognition.training.loop import History, Trainer, read_history
+from maskgen.recognition.training.processes import join
 from maskgen.recognition.training.run import Run
 from maskgen.recognition.training.samples import Samples
 from maskgen.recognition.training.teacher import Teacher, cached_targets
-from maskgen.recognition.training.world import join
 
 
 @dataclass(frozen=True)

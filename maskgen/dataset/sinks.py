@@ -17,11 +17,11 @@ from maskgen.containers.archives import split_key
 from maskgen.containers.items import read_span
 from maskgen.containers.recordio import RecordItem
 from maskgen.containers.sources import Source
+from maskgen.dataset.tasks import Task
 from maskgen.errors import SettingsError, UnreadableError
 from maskgen.files import atomic
 from maskgen.jobs.folder import Part, RunFolder, StoredPart
 from maskgen.jobs.manifest import Row
-from maskgen.jobs.tasks import Task
 
 SAMPLES_PER_SHARD = 10_000
 MAX_RECORDS = 2**24 - 1
