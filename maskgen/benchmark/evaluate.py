@@ -19,7 +19,7 @@ from maskgen.benchmark.protocol import output_stem
 from maskgen.benchmark.results import Result
 from maskgen.benchmark.settings import EvalSettings
 from maskgen.errors import MaskgenError
-from maskgen.jobs.runner import Progress
+from maskgen.jobs.progress import Progress, silent
 from maskgen.models.crop import hide_below
 from maskgen.models.embedder import Embedder, EmbedFunction
 
@@ -90,12 +90,14 @@ def evaluate(
 ) -> list[Result]:
     """Score several models, reading and aligning each image once for all of them."""
     total = len(benchmark.images) + (len(baseline.images) if baseline else 0)
-    report = progress or (lambda done, total: None)
-    scored = _score(benchmark, models, settings, lambda done: report(done, total))
+    report = progress or silent
+    scored = _score(benchmark, models, settings, lambda done: report("scoring", done, total, ""))
     cleans: list[Result | None] = [None] * len(models)
     if baseline:
         order, first = _match(benchmark, baseline), len(benchmark.images)
-        runs = _score(baseline, models, settings, lambda done: report(first + done, total))
+        runs = _score(
+            baseline, models, settings, lambda done: report("scoring", first + done, total, "")
+        )
         cleans = [run.result(baseline, settings, order) for run in runs]
     return [
         run.result(benchmark, settings, baseline=clean)

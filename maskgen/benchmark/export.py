@@ -1,6 +1,5 @@
 """Write a benchmark for other evaluators."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from maskgen.benchmark.datasets import Benchmark
@@ -8,11 +7,10 @@ from maskgen.benchmark.pairs import in_fold_order
 from maskgen.benchmark.pairs.binfile import write_bin
 from maskgen.errors import SettingsError
 from maskgen.images import Photo, encode
+from maskgen.jobs.progress import Progress, silent
 
 
-def export_bin(
-    benchmark: Benchmark, output: Path, progress: Callable[[int, int], None] | None = None
-) -> int:
+def export_bin(benchmark: Benchmark, output: Path, progress: Progress = silent) -> int:
     """Write an insightface `.bin` in fold order. Return how many images had no face to align.
 
     A 112×112 JPEG crop is stored byte for byte, so that the file scores as the folder does.
@@ -28,8 +26,7 @@ def export_bin(
         ready = crop is photo.pixels and photo.format == "JPEG" and not photo.tagged
         crops[name] = data if ready else encode(Photo(crop, "JPEG"))
         faceless += face.how == "centre"
-        if progress:
-            progress(len(crops), len(benchmark.images))
+        progress("aligning", len(crops), len(benchmark.images), "")
     pairs = in_fold_order(benchmark.pairs)
     write_bin(output, [crops[name] for p in pairs for name in p[:2]], [p.same for p in pairs])
     return faceless

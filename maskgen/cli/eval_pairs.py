@@ -93,7 +93,7 @@ def command(
     benchmark = open_benchmark(dataset, pairs, landmarks, settings.aligned)
     clean = open_baseline(baseline, benchmark, pairs, settings) if baseline else None
     models = load_models(specs, device, preprocessing)
-    with options.progress_bar("image") as progress:
+    with options.progress_bar() as progress:
         results = evaluate(benchmark, models, settings, clean, progress)
     click.echo(click.format_filename(format_results(results)))
     if json_path:

@@ -32,7 +32,7 @@ def command(
     from maskgen.benchmark.export import export_bin
 
     benchmark = open_benchmark(dataset, pairs, landmarks, aligned)
-    with options.progress_bar("image") as progress:
+    with options.progress_bar() as progress:
         faceless = export_bin(benchmark, output, progress)
     click.echo(f"Wrote {len(benchmark.pairs):,} pairs to {click.format_filename(output)}.")
     sizes = Counter(pair.fold for pair in benchmark.pairs)

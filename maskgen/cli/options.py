@@ -1,5 +1,6 @@
 """Options and progress bars that several commands share."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
+from maskgen.jobs.progress import Progress
 from maskgen.settings import DETECTORS, LOOKS, FindSettings, MaskSettings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -86,26 +88,37 @@ def build(kind: type[Settings], values: dict[str, Any], **more: Any) -> Settings
 
 
 @contextmanager
-def progress_bar(unit: str = "photo") -> Iterator[Callable[[int, int], None]]:
-    """Give a `progress(done, total)` callback that draws a bar on standard error."""
-    import sys
-
+def progress_bar() -> Iterator[Progress]:
+    """Give a callback that draws one bar for each stage, with the time that remains."""
     from tqdm import tqdm
 
-    tqdm.monitor_interval = 0  # its thread would keep the workers from being forked
-    bars: list[Any] = []
+    bars: dict[str, Any] = {}
 
-    def progress(done: int, total: int) -> None:
-        if not bars:  # made late, so that work done in an earlier run does not inflate the rate
-            pause = 0.1 if sys.stderr.isatty() else 30
-            bars.append(tqdm(total=total, initial=done, unit=unit, mininterval=pause, miniters=1))
-        bars[0].update(done - bars[0].n)
+    def close() -> None:
+        while bars:
+            bars.popitem()[1].close()
+
+    def progress(stage: str, done: float, total: float | None, note: str) -> None:
+        if stage not in bars:
+            close()
+            counted = "{n_fmt}/{total_fmt}, " if isinstance(total, int) else ""
+            bars[stage] = tqdm(
+                desc=stage,
+                total=total,
+                initial=done,
+                smoothing=0,
+                miniters=0,
+                mininterval=0.2 if sys.stderr.isatty() else 30,
+                bar_format="{l_bar}{bar}| " + counted + "{elapsed}, {remaining} left{postfix}",
+            )
+        bars[stage].set_postfix_str(note, refresh=False)
+        bars[stage].n = done  # set, since a sum of fractions can pass the total
+        bars[stage].update(0)
 
     try:
         yield progress
     finally:
-        for bar in bars:
-            bar.close()
+        close()
 
 
 @contextmanager

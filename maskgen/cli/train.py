@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from maskgen.cli import options
 from maskgen.cli import training_options as shared
 from maskgen.models.cbam.architecture import ATTENTIONS, Architecture
 from maskgen.recognition.settings import HEADS, TrainSettings
@@ -52,7 +53,7 @@ def command(images: Path, out: Path, **values: Any) -> None:
     from maskgen.recognition.training.train import train
 
     extras = {name: values[name] for name in ("cache", "onnx", "compact", "device", "jobs")}
-    with shared.stage_bars() as progress:
+    with options.resumable(), options.progress_bar() as progress:
         trained = train(images, out, settings, data, progress=progress, **extras)
     if not shared.is_first_process():
         return

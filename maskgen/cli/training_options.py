@@ -1,9 +1,6 @@
 """Options, progress bars and summaries that `train` and `study` share."""
 
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +8,6 @@ import click
 
 from maskgen.cli import options
 from maskgen.errors import SettingsError, require
-from maskgen.jobs.progress import Progress
 from maskgen.models.device import DEVICES
 from maskgen.recognition.settings import (
     OPTIMIZERS,
@@ -151,40 +147,6 @@ def read_settings(values: dict[str, Any]) -> tuple[TrainSettings, DataSettings]:
 def is_first_process() -> bool:
     """Tell whether this process is the one that prints, under torchrun."""
     return os.environ.get("RANK", "0") == "0" or os.environ.get("WORLD_SIZE", "1") == "1"
-
-
-@contextmanager
-def stage_bars() -> Iterator[Progress]:
-    """Give a callback that draws one bar for each stage, with the time that remains."""
-    from tqdm import tqdm
-
-    bars: dict[str, Any] = {}
-
-    def close() -> None:
-        while bars:
-            bars.popitem()[1].close()
-
-    def progress(stage: str, done: float, total: float | None, note: str) -> None:
-        if stage not in bars:
-            close()
-            bars[stage] = tqdm(
-                desc=stage,
-                total=total,
-                initial=done,
-                smoothing=0,
-                miniters=0,
-                mininterval=0.2 if sys.stderr.isatty() else 30,
-                bar_format="{l_bar}{bar}| {elapsed}, {remaining} left{postfix}",
-            )
-        bars[stage].set_postfix_str(note, refresh=False)
-        bars[stage].n = done  # set, since a sum of fractions can pass the total
-        bars[stage].update(0)
-
-    try:
-        with options.resumable():
-            yield progress
-    finally:
-        close()
 
 
 def account(crops: "Crops", out: Path) -> None:

@@ -8,8 +8,3 @@ Progress = Callable[[str, float, float | None, str], None]
 
 def silent(stage: str, done: float, total: float | None, note: str) -> None:
     """Tell nobody."""
-
-
-def counting(progress: Progress, stage: str) -> Callable[[int, int], None]:
-    """Return the callback that the parallel runner takes, for one stage."""
-    return lambda done, total: progress(stage, done, total, "")

@@ -9,11 +9,10 @@ from typing import Generic, TypeVar
 from maskgen.dataset.settings import Execution
 from maskgen.errors import MaskgenError
 from maskgen.jobs.folder import Part, RunFolder
+from maskgen.jobs.progress import Progress, silent
 from maskgen.jobs.workers import parallel_map
 
 Task = TypeVar("Task")
-Progress = Callable[[int, int], None]
-"""Called with the number of tasks done, and their total."""
 
 SHARD_TASKS = 128
 SHARD_BYTES = 2**21
@@ -84,14 +83,14 @@ def run_shards(
     pending = {name for name in share if not folder.has_part(name)}
     total = sum(plan.sizes[name] for name in share)
     done = resumed = total - sum(plan.sizes[name] for name in pending)
-    report = progress or (lambda done, total: None)
+    report = progress or silent
     folder.start()
-    report(done, total)
+    report("masking", done, total, "")
     todo = itertools.islice((shard for shard in shards if shard.name in pending), len(pending))
     try:
         for count in parallel_map(_Saving(folder, job), todo, len(pending), execution, preload):
             done += count
-            report(done, total)
+            report("masking", done, total, "")
     except MaskgenError as error:
         raise type(error)(f"{error}. {_RESUME}") from error
     if done < total:

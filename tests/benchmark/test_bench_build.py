@@ -135,7 +135,7 @@ def test_a_build_is_the_same_with_workers_and_after_an_interruption(
     searches, find = [], build.find_face
     monkeypatch.setattr(build, "find_face", lambda *given: searches.append(1) or find(*given))
 
-    def interrupt(done, total):
+    def interrupt(stage, done, total, note):
         if done >= 20:
             raise KeyboardInterrupt
 

@@ -15,17 +15,16 @@ torch = pytest.importorskip("torch")
 
 from maskgen import MaskgenError, MaskSettings, read_image, sample_portrait  # noqa: E402
 from maskgen.images import write_image  # noqa: E402
+from maskgen.models.cbam import checkpoint  # noqa: E402
 from maskgen.models.embedder import Embedder  # noqa: E402
 from maskgen.recognition import (  # noqa: E402
     Architecture,
     DataSettings,
     TrainSettings,
-    checkpoint,
     load_model,
-    loop,
-    teacher,
     train,
 )
+from maskgen.recognition.training import loop, teacher  # noqa: E402
 
 TINY = Architecture(width=4, depths=(1, 1, 1, 1), embedding=8)
 QUICK = TrainSettings(TINY, epochs=2, batch=8, rate=0.02, mask=MaskSettings(templates=2))

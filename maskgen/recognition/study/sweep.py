@@ -94,10 +94,10 @@ def run_study(
         raise SettingsError("whole images cannot be masked or cropped: add --part plain")
     whole = _with_earlier(study, out / _ASKED)
     tables, variants = plan(whole), _variants(study)
-    with join(device) as world:
-        progress = silent if world.rank else progress
-        run = world.once(lambda: Run(out, "study", shared, data))
-        crops = world.once(
+    with join(device) as processes:
+        progress = silent if processes.rank else progress
+        run = processes.once(lambda: Run(out, "study", shared, data))
+        crops = processes.once(
             lambda: run.align(Path(images), Path(cache) if cache else None, jobs, progress)
         )
         samples = Samples(crops, shared)
@@ -115,17 +115,17 @@ def run_study(
             run.begin(crops)
             write_bytes(out / _ASKED, json.dumps(asdict(whole)).encode())
 
-        results = world.once(collect)
+        results = processes.once(collect)
         if results:
-            world.once(begin)
+            processes.once(begin)
         for number, variant in enumerate(variants, 1):
             if variant in results:
                 continue
             own, folder = _settings_of(variant, shared), out / "models" / variant.name
-            trainer = Trainer(Samples(crops, own), own, folder, world, jobs)
-            world.once(begin)
+            trainer = Trainer(Samples(crops, own), own, folder, processes, jobs)
+            processes.once(begin)
             stage = f"{number}/{len(variants)} {variant.name}"
             results[variant] = trainer.run(progress, stage, test_often=False).held_out[-1]
-            world.once(lambda: write_report(out, tables, results, method))
-        markdown = world.once(lambda: write_report(out, tables, results, method))
+            processes.once(lambda: write_report(out, tables, results, method))
+        markdown = processes.once(lambda: write_report(out, tables, results, method))
     return Studied(results, markdown, crops)

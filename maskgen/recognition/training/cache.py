@@ -24,7 +24,7 @@ from maskgen.files import atomic
 from maskgen.images import Image, decode
 from maskgen.jobs.folder import Part, RunFolder, is_run_folder
 from maskgen.jobs.manifest import MANIFEST, ManifestIndex, read_manifest, row_name, rows_at
-from maskgen.jobs.progress import Progress, counting, silent
+from maskgen.jobs.progress import Progress, silent
 from maskgen.jobs.runner import Plan, Shard, cut_shards, run_shards
 from maskgen.recognition.settings import DataSettings
 from maskgen.recognition.training.crops import RECORD, Crops
@@ -180,7 +180,9 @@ def cached_crops(
         # with an error, and never reads new crops under old labels.
         for stale in index, *folder.path.glob("*.crops"), *folder.path.glob("*.records"):
             stale.unlink(missing_ok=True)
-        run_shards(folder, job, shards(), plan, Execution(jobs), counting(progress, "aligning"))
+        run_shards(
+            folder, job, shards(), plan, Execution(jobs), lambda _, *a: progress("aligning", *a)
+        )
         summary = _pack(folder, plan, inputs) | {
             "inputs": inputs,
             "has_landmarks": data.framing != "whole",

@@ -27,7 +27,7 @@ from maskgen.models.cbam.network import Network
 from maskgen.recognition.plots import write_curves
 from maskgen.recognition.settings import TrainSettings
 from maskgen.recognition.training.heads import Head
-from maskgen.recognition.training.processes import World
+from maskgen.recognition.training.processes import Processes
 from maskgen.recognition.training.samples import Key, Samples
 
 SAVE_SECONDS = 120
@@ -100,20 +100,25 @@ class Trainer:
         samples: Samples,
         settings: TrainSettings,
         folder: Path,
-        world: World,
+        processes: Processes,
         jobs: int | None,
     ) -> None:
-        self.samples, self.settings, self.folder, self.world = samples, settings, folder, world
-        if settings.batch % world.size or settings.batch < 2 * world.size:
+        self.samples, self.settings, self.folder, self.processes = (
+            samples,
+            settings,
+            folder,
+            processes,
+        )
+        if settings.batch % processes.size or settings.batch < 2 * processes.size:
             raise SettingsError(
-                f"a batch of {settings.batch} cannot be shared by {world.size} processes: "
-                f"make --batch a multiple of {world.size}, and at least {2 * world.size}"
+                f"a batch of {settings.batch} cannot be shared by {processes.size} processes: "
+                f"make --batch a multiple of {processes.size}, and at least {2 * processes.size}"
             )
-        self.batch = min(settings.batch, len(samples.train) // world.size * world.size)
-        if self.batch < 2 * world.size:
+        self.batch = min(settings.batch, len(samples.train) // processes.size * processes.size)
+        if self.batch < 2 * processes.size:
             raise MaskgenError(f"{len(samples.train)} faces are too few to train on: add more")
         self.per_epoch = len(samples.train) // self.batch
-        device = world.device
+        device = processes.device
         cores = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         # On a CPU the convolutions want every core, and one loader keeps up with eight of them.
         spare = cores // 8 if device.type == "cpu" else min(cores - 1, 8)
@@ -133,7 +138,7 @@ class Trainer:
         if resuming:
             self._resume()
         self.model: nn.Module = self.learner
-        if world.size > 1:
+        if processes.size > 1:
             self.model = nn.parallel.DistributedDataParallel(self.learner)
 
     def _optimizer(self) -> torch.optim.Optimizer:
@@ -141,7 +146,7 @@ class Trainer:
         shared: dict[str, Any] = {"lr": settings.peak_rate, "weight_decay": settings.weight_decay}
         # Fused SGD keeps an unset momentum if the scaler skips the first step, as it often does.
         unsafe = settings.optimizer == "sgd" and self.scaler.is_enabled()
-        shared["fused"] = None if unsafe or self.world.device.type == "mps" else True
+        shared["fused"] = None if unsafe or self.processes.device.type == "mps" else True
         if settings.optimizer == "sgd":
             return torch.optim.SGD(parameters, momentum=settings.momentum, **shared)
         return torch.optim.AdamW(parameters, betas=(settings.momentum, 0.999), **shared)
@@ -181,7 +186,7 @@ class Trainer:
             (self.folder / "state.pt").unlink(missing_ok=True)
 
     def _load(self, batches: Iterable[Sequence[Key]]) -> Iterator[tuple[Tensor, Tensor]]:
-        device = self.world.device
+        device = self.processes.device
         loader = DataLoader(
             self.samples,
             batch_sampler=map(list, batches),
@@ -198,16 +203,18 @@ class Trainer:
 
     def _keys(self, first_step: int) -> Iterator[list[Key]]:
         """Yield this process's share of each step. The order depends on the seed and epoch only."""
-        settings, world = self.settings, self.world
+        settings, processes = self.settings, self.processes
         views = range(2 if settings.tie else 1)
         for epoch in range(first_step // self.per_epoch, settings.epochs):
             order = np.random.default_rng([settings.seed, epoch]).permutation(self.samples.train)
             for step in range(max(first_step - epoch * self.per_epoch, 0), self.per_epoch):
-                share = order[step * self.batch :][: self.batch][world.rank :: world.size]
+                share = order[step * self.batch :][: self.batch][processes.rank :: processes.size]
                 yield [(int(index), epoch, view) for index in share for view in views]
 
     def _autocast(self) -> torch.autocast:
-        return torch.autocast(self.world.device.type, self.dtype, enabled=self.dtype is not None)
+        return torch.autocast(
+            self.processes.device.type, self.dtype, enabled=self.dtype is not None
+        )
 
     def step(self, faces: Tensor, targets: Tensor) -> Tensor:
         """Learn from one batch, and return its loss."""
@@ -223,12 +230,12 @@ class Trainer:
 
     @torch.no_grad()
     def _test(self) -> None:
-        world, held_out = self.world, self.samples.held_out
+        processes, held_out = self.processes, self.samples.held_out
         if not len(held_out):
             return
         self.learner.eval()
-        world.share_buffers(self.learner)
-        share: NDArray[np.integer] = held_out[world.rank :: world.size]
+        processes.share_buffers(self.learner)
+        share: NDArray[np.integer] = held_out[processes.rank :: processes.size]
         row = {"epoch": self.history.steps / self.per_epoch, "images": len(held_out)}
         for view, name in enumerate(self.samples.conditions):
             batches = (
@@ -239,13 +246,13 @@ class Trainer:
                 total = sum(
                     self.learner.score(*batch).sum().item() for batch in self._load(batches)
                 )
-            row[name] = world.sum(total)[0] / len(held_out)
+            row[name] = processes.sum(total)[0] / len(held_out)
         self.history.held_out.append(row)
         self.learner.train()
 
     def _log(self, losses: list[Tensor]) -> None:
         history = self.history
-        loss = self.world.sum(torch.stack(losses).mean().item())[0] / self.world.size
+        loss = self.processes.sum(torch.stack(losses).mean().item())[0] / self.processes.size
         if not math.isfinite(loss):
             raise MaskgenError(
                 f"the loss is {loss} at step {history.steps}: use a lower --rate, in a new folder"
@@ -264,7 +271,7 @@ class Trainer:
         for faces, targets in self.batches():
             losses.append(self.step(faces, targets))
             history.steps += 1
-            history.seconds = self.world.agree(time.monotonic() - started)
+            history.seconds = self.processes.agree(time.monotonic() - started)
             by_time = history.seconds / 60 / (settings.minutes or math.inf)
             by_steps = history.steps / (self.per_epoch * settings.epochs)
             history.progress = min(max(by_steps, by_time), 1.0)
@@ -275,7 +282,7 @@ class Trainer:
             if finished or (test_often and history.steps % self.per_epoch == 0):
                 self._test()
             if saving:
-                self.world.once(self._save)
+                self.processes.once(self._save)
                 saved = history.seconds
             progress(stage, history.progress, 1.0, self._note())
             if finished:

@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class World:
+class Processes:
     """This process's place. Process 0 alone writes files."""
 
     device: torch.device
@@ -51,11 +51,11 @@ class World:
 
 
 @contextmanager
-def join(device_name: str) -> Iterator[World]:
+def join(device_name: str) -> Iterator[Processes]:
     """Join torchrun's processes, if it started this one."""
     device = pick_device(device_name)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield World(device)
+        yield Processes(device)
         return
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
@@ -64,6 +64,6 @@ def join(device_name: str) -> Iterator[World]:
     try:
         # The others wait here while process 0 aligns the images, which can take days.
         group = distributed.new_group(backend="gloo", timeout=timedelta(days=14))
-        yield World(device, distributed.get_rank(), distributed.get_world_size(), group)
+        yield Processes(device, distributed.get_rank(), distributed.get_world_size(), group)
     finally:
         distributed.destroy_process_group()

@@ -15,7 +15,7 @@ from maskgen.faces.align import ARCFACE_POINTS
 from maskgen.files import atomic
 from maskgen.images import Photo
 from maskgen.jobs.folder import Part, RunFolder
-from maskgen.jobs.progress import Progress, counting
+from maskgen.jobs.progress import Progress
 from maskgen.jobs.runner import Plan, Shard, cut_shards, run_shards
 from maskgen.models.device import pick_device
 from maskgen.models.embedder import Embedder
@@ -104,7 +104,7 @@ def cached_targets(crops: Crops, teacher: Teacher, jobs: int | None, progress: P
         shards(),
         plan,
         Execution(jobs if pick_device(teacher.device).type == "cpu" else 1),
-        counting(progress, "teacher"),
+        lambda _, *a: progress("teacher", *a),
     )
 
     _model.cache_clear()

@@ -54,8 +54,8 @@ def train(
     check_together(settings, data)
     if onnx:
         require_onnx()
-    with join(device) as world:
-        progress = silent if world.rank else progress
+    with join(device) as processes:
+        progress = silent if processes.rank else progress
 
         def prepare() -> tuple[Run, Crops, Path | None, History | None]:
             run = Run(out, "train", settings, data)
@@ -64,7 +64,7 @@ def train(
             targets = cached_targets(crops, teacher, jobs, progress) if teacher else None
             return run, crops, targets, read_history(out)
 
-        run, crops, targets, history = world.once(prepare)
+        run, crops, targets, history = processes.once(prepare)
         if history is None:
             used = settings
             if targets:
@@ -72,11 +72,11 @@ def train(
                 used = replace(
                     settings, architecture=replace(settings.architecture, embedding=size)
                 )
-            trainer = Trainer(Samples(crops, used, targets), used, out, world, jobs)
-            world.once(lambda: run.begin(crops))
+            trainer = Trainer(Samples(crops, used, targets), used, out, processes, jobs)
+            processes.once(lambda: run.begin(crops))
             history = trainer.run(progress)
     model = out / "model.safetensors"
-    if not world.rank and (onnx or compact):
+    if not processes.rank and (onnx or compact):
         network, record = checkpoint.load(model)
         if compact:
             checkpoint.save(out / "compact.safetensors", network, record, compact=True)
