@@ -1,9 +1,7 @@
 """Bytes to upright RGB pixels, and back."""
 
 import io
-import re
 import struct
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +14,8 @@ import PIL.ImageOps
 import PIL.PngImagePlugin
 from numpy.typing import NDArray
 
-from maskgen.errors import MaskgenError, SettingsError, UnreadableError, is_out_of_memory
+from maskgen import jpeg
+from maskgen.errors import MaskgenError, SettingsError, UnreadableError, is_out_of_memory, require
 from maskgen.files import write_bytes
 
 Image = NDArray[np.uint8]
@@ -30,24 +29,27 @@ MAX_PIXELS = 200_000_000
 QUALITY = 95
 
 _FORMATS = {
-    **dict.fromkeys([".jpg", ".jpeg", ".jpe", ".jfif"], "JPEG"),
+    **dict.fromkeys([".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"], "JPEG"),
     **dict.fromkeys([".tif", ".tiff"], "TIFF"),
-    **dict.fromkeys([".pgm", ".ppm", ".pnm"], "PPM"),
-    **{".png": "PNG", ".webp": "WEBP", ".bmp": "BMP", ".gif": "GIF"},
+    **dict.fromkeys([".ppm", ".pgm", ".pnm"], "PPM"),
+    **dict.fromkeys([".heic", ".heif", ".hif"], "HEIF"),
+    **{".png": "PNG", ".webp": "WEBP", ".bmp": "BMP", ".gif": "GIF", ".avif": "AVIF"},
 }
-_READABLE = tuple(dict.fromkeys(_FORMATS.values()))
 # Photos too, though not readable: they get a row that says so, and are not passed over.
-_OTHER_PHOTOS = (
-    ".heic", ".heif", ".avif", ".jxl", ".jp2",
-    ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2",
-)  # fmt: skip
+_OTHER_PHOTOS = (".jxl", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2")
 _SUFFIXES = (*_FORMATS, *_OTHER_PHOTOS)
-# The header of most data sets' files: colour, under 8,192 pixels a side, and with no metadata.
-_BARE_JPEG = re.compile(
-    rb"\xff\xd8\xff\xe0\0\x10JFIF.{10}(\xff\xdb\0C.{65}){1,4}"
-    rb"\xff\xc0\0\x11\x08([\0-\x1f].){2}\x03.{9}(\xff\xc4[^\xff]+){1,4}\xff\xda",
-    re.DOTALL,
-)
+_PLUGINS = {
+    b"\x89P": "Png",
+    b"RI": "WebP",
+    b"BM": "Bmp",
+    b"GI": "Gif",
+    b"II": "Tiff",
+    b"MM": "Tiff",
+}
+_UNKNOWN = "not a JPEG, PNG, WebP, HEIC, AVIF, BMP, TIFF, GIF or PGM image"
+_ORIENTATION, _BITS_PER_SAMPLE, _PLANES = 0x0112, 0x0102, 0x011C
+_DAMAGED_TAGS = (SyntaxError, ValueError, struct.error, Warning)  # they leave the pixels sound
+_FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}  # by EXIF orientation, for `cv2.flip`
 
 
 @dataclass(frozen=True)
@@ -69,56 +71,92 @@ def is_image_name(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES) and not name.startswith("._")
 
 
+def _plugin(data: bytes) -> str:
+    """Tell the format from a file's first bytes, as the name of Pillow's plugin for it."""
+    if data[4:8] == b"ftyp":
+        return "Avif" if b"avi" in data[8 : int.from_bytes(data[:4])] else "Heif"
+    return "Jpeg" if data[:2] == jpeg.START else _PLUGINS.get(data[:2], "Ppm")
+
+
+def extension(data: bytes) -> str:
+    """Return the usual extension, without a dot, of an encoded image."""
+    kind = _plugin(data).upper()
+    return next(suffix[1:] for suffix in _FORMATS if _FORMATS[suffix] == kind)
+
+
+def open_header(data: bytes) -> PIL.Image.Image:
+    """Open an image without decoding it, or raise `UnreadableError`.
+
+    `PIL.Image.open` would apply a limit on pixels that can be changed only for the whole process.
+    """
+    plugin = _plugin(data)
+    try:
+        module = require("pillow_heif" if plugin == "Heif" else f"PIL.{plugin}ImagePlugin", "heic")
+        return getattr(module, f"{plugin}ImageFile")(io.BytesIO(data))
+    except SyntaxError as error:
+        raise UnreadableError(_UNKNOWN if plugin == "Ppm" else _cause(error)) from error
+    except Exception as error:
+        raise UnreadableError(_cause(error)) from error
+
+
 def decode(data: bytes) -> Photo:
     """Decode a whole image, or raise `UnreadableError` with the cause."""
     if not data:
         raise UnreadableError("the file is empty")
-    if _BARE_JPEG.match(data) and (pixels := _decode_jpeg(data)) is not None:
+    if (pixels := jpeg.decode_bare(data)) is not None:
         return Photo(pixels, "JPEG")
-    usual_limit, PIL.Image.MAX_IMAGE_PIXELS = PIL.Image.MAX_IMAGE_PIXELS, MAX_PIXELS
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            warnings.simplefilter("error", PIL.Image.DecompressionBombWarning)
-            return _decode(PIL.Image.open(io.BytesIO(data), formats=_READABLE), data)
-    except (PIL.Image.DecompressionBombWarning, PIL.Image.DecompressionBombError) as error:
-        raise UnreadableError(
-            f"more than {MAX_PIXELS // 10**6} megapixels: scale it down"
-        ) from error
-    except PIL.UnidentifiedImageError as error:
-        raise UnreadableError("not a JPEG, PNG, WebP, BMP, TIFF, GIF or PGM image") from error
-    except Exception as error:  # Pillow's decoders raise many types on damaged data
+        return _decode_jpeg(data) if data.startswith(jpeg.START) else _decode_other(data)
+    except Exception as error:  # decoders raise many types on damaged data
         if is_out_of_memory(error):
             raise
-        raise UnreadableError(f"truncated or damaged ({error})") from error
-    finally:
-        PIL.Image.MAX_IMAGE_PIXELS = usual_limit
+        raise UnreadableError(_cause(error)) from error
 
 
-def _decode_jpeg(data: bytes) -> Image | None:
-    """OpenCV is faster than Pillow at this, and applies the EXIF rotation itself."""
-    return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
+def _cause(error: Exception) -> str:
+    if isinstance(error, PIL.Image.DecompressionBombError):  # TIFF and WebP keep Pillow's limit
+        return f"too large: scale it down ({error})"
+    return str(error) if isinstance(error, MaskgenError) else f"truncated or damaged ({error})"
 
 
-def _decode(file: PIL.Image.Image, data: bytes) -> Photo:
-    kind = "JPEG" if file.format == "MPO" else str(file.format)
-    opacity = None
-    if kind == "JPEG" and file.mode in ("RGB", "L"):
-        if (pixels := _decode_jpeg(data)) is None:
-            raise ValueError("the JPEG data ends early")
-        tagged = any(marker not in ("APP0", "APP14") for marker, _ in getattr(file, "applist", []))
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise UnreadableError(f"more than {MAX_PIXELS // 10**6} megapixels: scale it down")
+
+
+def _decode_jpeg(data: bytes) -> Photo:
+    file = jpeg.parse(data)
+    _check_size(*file.size)
+    pixels, exif = jpeg.decode(file), PIL.Image.Exif()
+    if pixels.shape[2] == 4:
+        inks = PIL.Image.frombytes("CMYK", file.size, pixels.tobytes(), "raw", "CMYK;I")
+        inks.info["icc_profile"] = file.profile
+        pixels = _to_rgb(inks)
+    with suppress(*_DAMAGED_TAGS):
+        exif.load(file.exif)
+        pixels = _upright(pixels, exif)
+    profile = file.profile if file.profile and file.channels < 4 else None
+    return Photo(pixels, "JPEG", grey=file.channels == 1, profile=profile, tagged=file.tagged)
+
+
+def _decode_other(data: bytes) -> Photo:
+    file = open_header(data)
+    _check_size(*file.size)
+    kind, deep = str(file.format), _deep_colors(file, data) if "RGB" in file.mode else None
+    file.load()  # this turns a TIFF upright and drops its tag; `deep` is upright already
+    if deep is not None:
+        pixels = np.dstack([_to_8_bits(part) for part in np.dsplit(deep, [3]) if part.size])
+    elif file.mode == "RGBA":
+        pixels = np.asarray(file)
     else:
-        file.load()
-        with suppress(SyntaxError, struct.error):  # damaged tags leave the pixels sound
-            PIL.ImageOps.exif_transpose(file, in_place=True)
-        tagged = kind not in ("BMP", "PPM")
-        if file.mode == "RGBA":
-            both = np.asarray(file)
-            pixels, opacity = cv2.cvtColor(both, cv2.COLOR_RGBA2RGB), cv2.extractChannel(both, 3)
-        else:
-            pixels = _to_rgb(file)
-            if file.has_transparency_data:
-                opacity = np.asarray(file.convert("RGBA").getchannel("A"))
+        pixels = _to_rgb(file)
+        if file.has_transparency_data:
+            pixels = np.dstack([pixels, file.convert("RGBA").getchannel("A")])
+    with suppress(*_DAMAGED_TAGS):
+        pixels = _upright(pixels, file.getexif())
+    opacity = None
+    if pixels.shape[2] == 4:
+        pixels, opacity = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), cv2.extractChannel(pixels, 3)
     return Photo(
         pixels,
         kind,
@@ -126,16 +164,54 @@ def _decode(file: PIL.Image.Image, data: bytes) -> Photo:
         grey=file.mode in ("1", "L", "LA", "F") or file.mode.startswith("I"),
         profile=file.info.get("icc_profile") if file.mode not in ("CMYK", "LAB") else None,
         lossless=kind == "WEBP" and b"VP8 " not in data,
-        tagged=tagged,
+        tagged=_is_tagged(file),
     )
+
+
+def _is_tagged(file: PIL.Image.Image) -> bool:
+    if isinstance(file, PIL.PngImagePlugin.PngImageFile):
+        return bool(file.text or file.private_chunks or file.is_animated or "exif" in file.info)
+    return file.format not in ("BMP", "PPM")
+
+
+def _upright(pixels: NDArray[Any], exif: PIL.Image.Exif) -> NDArray[Any]:
+    orientation = exif.get(_ORIENTATION)
+    if orientation in (5, 6, 7, 8):
+        pixels = cv2.transpose(pixels)
+    return cv2.flip(pixels, _FLIPS[orientation]) if orientation in _FLIPS else pixels
+
+
+def _deep_colors(file: Any, data: bytes) -> NDArray[np.uint16] | None:
+    """Return the RGB or RGBA of a 16-bit file, of which Pillow would keep only the upper 8 bits."""
+    tiff = file.format == "TIFF" and 16 in file.tag_v2.get(_BITS_PER_SAMPLE, ())
+    png = file.format == "PNG" and data[24] == 16
+    if not (tiff or png or (file.format == "PPM" and b"65535" in data[:100])):
+        return None
+    if tiff and file.tag_v2.get(_PLANES) == 2:  # OpenCV scrambles separate planes
+        import tifffile
+
+        return _upright(np.dstack(list(tifffile.imread(io.BytesIO(data), key=0))), file.getexif())
+    stored = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    return stored[..., [2, 1, 0, 3][: stored.shape[2]]]
+
+
+def _to_8_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """Scale by the bits that are in use: sensors store 10, 12 or 14 in files of 16."""
+    top = int(values.max())
+    bits = max(top.bit_length(), 8)
+    if bits % 2 and top < 0.94 * 2**bits:  # odd depths are rare: believe only one that is filled
+        bits += 1
+    if top > 255 and not (values % 257).any():  # 8 bits, stretched to 16, however dark
+        bits = 16
+    return cv2.convertScaleAbs(values, alpha=255 / (2**bits - 1))
 
 
 def _to_rgb(image: PIL.Image.Image) -> Image:
     if image.mode == "F" or image.mode.startswith("I"):  # Pillow would clip these at 255
-        values = np.asarray(image, np.float32)
-        top = values.max()
-        white = 65535 if image.mode.startswith("I;16") or top > 255 else 255 if top > 1 else 1
-        return cv2.cvtColor(cv2.convertScaleAbs(values, alpha=255 / white), cv2.COLOR_GRAY2RGB)
+        values = np.nan_to_num(np.asarray(image, np.float32), posinf=0).clip(0)
+        if image.mode == "F" and values.max() < 4:  # white is 1, and highlights may pass it
+            values = values.clip(0, 1) * 255
+        return cv2.cvtColor(_to_8_bits(values), cv2.COLOR_GRAY2RGB)
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         from PIL import ImageCms
 
@@ -172,6 +248,7 @@ def encode(photo: Photo, suffix: str | None = None, comment: str = "") -> bytes:
             "exact": True,
             "xmp": comment.encode(),
         },
+        "AVIF": {"quality": 90, "speed": 8, "max_threads": 1, "xmp": comment.encode()},
         "PNG": {"compress_level": 3},
         "TIFF": {"compression": "tiff_adobe_deflate"},
     }
@@ -180,7 +257,12 @@ def encode(photo: Photo, suffix: str | None = None, comment: str = "") -> bytes:
         (text := PIL.PngImagePlugin.PngInfo()).add_text("Comment", comment)
         tags = {"pnginfo": text, "comment": comment, "description": comment}
     buffer = io.BytesIO()
-    image.save(buffer, kind, icc_profile=photo.profile, **tags, **options.get(kind, {}))
+    if kind == "HEIF":  # registering the format would change what the host's Pillow opens
+        image.info["icc_profile"] = photo.profile
+        heif = require("pillow_heif", extra="heic").from_pillow(image)
+        heif.save(buffer, quality=75, enc_params={"preset": "fast"})
+    else:
+        image.save(buffer, kind, icc_profile=photo.profile, **tags, **options.get(kind, {}))
     return buffer.getvalue()
 
 
@@ -195,7 +277,9 @@ def read_photo(path: str | Path) -> Photo:
 
 
 def read_image(path: str | Path) -> Image:
-    """Read an image file as upright RGB `uint8`, `(H, W, 3)`.
+    """Return the image file at `path` as upright RGB `uint8`, `(H, W, 3)`.
+
+    Raises `MaskgenError` if the file is not a whole image.
 
     >>> read_image(sample_portrait()).shape
     (512, 512, 3)

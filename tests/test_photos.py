@@ -249,7 +249,7 @@ def test_both_jpeg_paths_agree_with_pillow(portrait):
 
 
 def test_a_lack_of_memory_is_not_blamed_on_the_photo(cli, tmp_path, portrait, monkeypatch):
-    monkeypatch.setattr(cv2, "imdecode", lambda *_: cv2.resize(portrait, (2**24, 2**24)))
+    monkeypatch.setattr("simplejpeg.decode_jpeg", lambda *_: cv2.resize(portrait, (2**24, 2**24)))
     write(tmp_path / "in", {"a.jpg": encoded(portrait, exif=gps())})
     result = cli("apply", tmp_path / "in", "-o", tmp_path / "out", *QUICK)
     assert (result.exit_code, "out of memory" in result.output) == (1, True)

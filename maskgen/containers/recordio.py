@@ -1,7 +1,7 @@
 """MXNet's RecordIO files, read and written without MXNet."""
 
+import itertools
 import struct
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -117,8 +117,8 @@ class RecordItem(Item):
 def read_index(path: Path) -> np.ndarray:
     """Return (N, 2): each record's key and offset."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # NumPy warns of an empty file
-            index = np.loadtxt(path, np.int64, encoding="utf-8-sig", ndmin=2)
+        with path.open(encoding="utf-8-sig") as lines:  # one more, as NumPy warns of an empty file
+            index = np.loadtxt(itertools.chain(["0 0"], lines), np.int64, ndmin=2)[1:]
     except OSError as error:
         raise MaskgenError(f"cannot read {path}: a .rec file needs its .idx beside it") from error
     except (ValueError, OverflowError) as error:
