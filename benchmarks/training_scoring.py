@@ -41,7 +41,7 @@ class WideProducts(TorchFunctionMode):
 
 def emulated_bf16(network: Network) -> EmbedFunction:
     with patch("maskgen.models.cbam.inference.half_precision", return_value=torch.bfloat16):
-        scorer = Scorer(network, torch.device("cpu"))
+        scorer = Scorer(network, torch.device("cpu"), half=True)
 
     def embed(faces: np.ndarray) -> np.ndarray:
         with WideProducts():
@@ -79,10 +79,10 @@ def main() -> None:
         return torch.cat([network(part) for part in batch.split(32)]).numpy()
 
     cpu = torch.device("cpu")
-    fast = Scorer(network, cpu)
+    fast = Scorer(network, cpu, half=True)
     ways = {
         "eager fp32": eager,
-        "maskgen, held to fp32": Scorer(network, cpu, half=False),
+        "maskgen in fp32": Scorer(network, cpu),
         f"maskgen ({fast.precision})": fast,
     }
     faces = np.random.default_rng(0).integers(256, size=(args.faces, 112, 112, 3), dtype=np.uint8)
@@ -99,7 +99,7 @@ def main() -> None:
         ratio = medians["eager fp32"] / median
         print(f"{name:24} {1000 * median / args.faces:6.2f} ms a face  {ratio:.2f}×")
     if fast.precision == "float32":
-        del ways["maskgen, held to fp32"]
+        del ways["maskgen in fp32"]
         ways["maskgen (emulated bf16)"] = emulated_bf16(network)
     exact = None
     for name, embed in ways.items() if args.dataset else ():

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from skimage.transform import SimilarityTransform
 
 from maskgen import Face, FindSettings, MaskgenError, find_face, find_faces, read_image
-from maskgen.faces import centre_face, dlib_models, recogniser
+from maskgen.faces import centre_face, dlib_models
 from maskgen.faces.align import ARCFACE_POINTS, align, alignment_matrix, similarity
 
 
@@ -53,14 +53,6 @@ def test_the_landmark_model_loads_from_any_path(portrait, face, tmp_path, monkey
     model = dlib_models._predictor.__wrapped__()
     monkeypatch.setattr(dlib_models, "_predictor", lambda: model)
     assert (find_face(portrait).landmarks == face.landmarks).all()
-
-
-def test_the_numpy_recogniser_agrees_with_dlibs(portrait, face):
-    chips = np.array([align(portrait, face.five_points + shift, 150) for shift in range(0, 50, 10)])
-    path = dlib_models.model_path("dlib_face_recognition_resnet_model_v1.dat")
-    network = dlib_models.library().face_recognition_model_v1(path)
-    expected = np.array([network.compute_face_descriptor(chip) for chip in chips])
-    assert recogniser.describe(chips) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(

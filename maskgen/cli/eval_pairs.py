@@ -31,9 +31,10 @@ def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> tuple[f
     "--model",
     "specs",
     multiple=True,
-    metavar="NAME|FILE",
-    help="reference (the small bundled CBAM-ResNet50), dlib, facenet, facenet-casia-webface, or "
-    "an .onnx, .pt2 or .safetensors file. Repeat it to compare models.  [default: reference]",
+    metavar="NAME|FILE|RUN",
+    help="reference (the small bundled CBAM-ResNet50), dlib, facenet, facenet-casia-webface, "
+    "an .onnx, .pt2 or .safetensors file, or a folder from train. "
+    "Repeat it to compare models.  [default: reference]",
 )
 @click.option("--flip", is_flag=True, help="Average each embedding with its mirror image's.")
 @click.option(
@@ -45,6 +46,9 @@ def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> tuple[f
 @landmarks
 @aligned
 @click.option("--device", type=click.Choice(DEVICES), default="auto", help="Where the models run.")
+@click.option(
+    "--mixed-precision", is_flag=True, help="Run checkpoints in 16 bits: faster, but less exact."
+)
 @click.option("--batch-size", default=EvalSettings.batch_size, help="Faces in one call of a model.")
 @click.option("--metric", type=click.Choice(METRICS), help="In place of each model's own.")
 @click.option("--mean", callback=_numbers, metavar="M[,M,M]", help="Subtracted from 0-255 pixels.")
@@ -92,7 +96,7 @@ def command(
     preprocessing = options.build(Preprocessing, values)
     benchmark = open_benchmark(dataset, pairs, landmarks, settings.aligned)
     clean = open_baseline(baseline, benchmark, pairs, settings) if baseline else None
-    models = load_models(specs, device, preprocessing)
+    models = load_models(specs, device, preprocessing, values["mixed_precision"])
     with options.progress_bar() as progress:
         results = evaluate(benchmark, models, settings, clean, progress)
     click.echo(click.format_filename(format_results(results)))

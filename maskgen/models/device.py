@@ -1,6 +1,8 @@
 """Turn `--device` into a torch device."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, cast
 
 from maskgen.errors import MaskgenError, require
 from maskgen.settings import check_choice
@@ -36,3 +38,24 @@ def pick_device(name: str = "auto") -> "torch.device":
             "or install a build of torch that suits the GPU"
         )
     return torch.device(name)
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Keep a GPU from rounding fp32 to 10 bits, as torch lets its convolutions do by default."""
+    import torch
+
+    if hasattr(torch.backends, "fp32_precision"):  # from 2.9, where the older switch can raise
+        switches: list[Any] = [torch.backends.cudnn.conv, torch.backends.cuda.matmul]
+        name, off = "fp32_precision", cast(Any, "ieee")
+    else:
+        switches, name, off = (
+            [torch.backends.cudnn, torch.backends.cuda.matmul],
+            "allow_tf32",
+            False,
+        )
+    with ExitStack() as stack:
+        for switch in switches:
+            stack.callback(setattr, switch, name, getattr(switch, name))
+            setattr(switch, name, off)
+        yield

@@ -17,8 +17,15 @@ EmbedFunction = Callable[[Faces], ArrayLike]
 class Embedder:
     """A function from faces to embeddings, with the framing and the score that suit it.
 
-    `embed` takes (N, height, width, 3) RGB `uint8` for any N, and returns (N, D). It does its
-    own normalisation. By default the faces are 112×112 with the ArcFace alignment.
+    Attributes:
+        embed: from (N, height, width, 3) RGB `uint8`, for any N, to (N, D). It does its own
+            normalisation. Calling the `Embedder` calls it, and returns `float32`.
+        name: stands in the results.
+        preprocessing: one line, printed with every result.
+        size: the width and height of the faces.
+        points: (5, 2): where the eyes, nose tip and mouth corners go. None is ArcFace's, scaled.
+        metric: how two embeddings are compared: "cosine" or "euclidean".
+        note: anything that a reader of the results should know about the model.
 
     >>> model = Embedder(lambda faces: faces.mean(axis=(1, 2)), name="mean colour")
     >>> model(np.zeros((4, 112, 112, 3), np.uint8)).shape
@@ -28,15 +35,10 @@ class Embedder:
     embed: EmbedFunction
     name: str = "model"
     preprocessing: str = "112×112 ArcFace alignment, RGB, 0 to 255"
-    """One line, printed with every result."""
     size: tuple[int, int] = (112, 112)
-    """The width and height of the faces."""
     points: NDArray[np.floating] | None = None
-    """(5, 2): where the eyes, nose tip and mouth corners go. None is ArcFace's, scaled."""
     metric: str = "cosine"
-    """How two embeddings are compared: "cosine" or "euclidean"."""
     note: str = ""
-    """Anything that a reader of the results should know about the model."""
 
     def __post_init__(self) -> None:
         check_choice("metric", self.metric, METRICS)

@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from maskgen.errors import MaskgenError, require
-from maskgen.models.device import pick_device
+from maskgen.models.device import pick_device, without_tf32
 from maskgen.models.embedder import Embedder
-from maskgen.models.network_input import Array, NetworkInput
+from maskgen.models.network_input import Array, wrap_network
 from maskgen.models.preprocessing import Preprocessing
 
 torch = require("torch", extra="torch")
@@ -68,7 +68,7 @@ class _Step:
 
 
 def load_exported(path: Path, device: str, overrides: Preprocessing) -> Embedder:
-    """Load a file from `torch.export.save`, with insightface's conventions unless overridden."""
+    """Load a file from `torch.export.save`."""
     target = pick_device(device)
     try:
         with zipfile.ZipFile(path) as archive:
@@ -83,8 +83,7 @@ def load_exported(path: Path, device: str, overrides: Preprocessing) -> Embedder
             f"{path} is damaged, or is not from torch.export.save in torch 2.9 or later: "
             f"save it again, or {_ADVICE}"
         ) from error
-    feed = NetworkInput.from_shape(path, program.shape, overrides.over(mean=127.5, std=127.5))
-    return feed.embedder(program.run, str(target))
+    return wrap_network(path, program.run, program.shape, overrides, str(target))
 
 
 class _Program:
@@ -181,6 +180,7 @@ class _Program:
         raise MaskgenError(f"it has an argument of the kind {kind!r}: {_ADVICE}")
 
     @torch.inference_mode()
+    @without_tf32()
     def run(self, batch: Array) -> Array:
         values = self.weights | {self.input: torch.from_numpy(batch).to(self.device, self.dtype)}
 

@@ -10,10 +10,15 @@ from numpy.typing import NDArray
 
 from maskgen.errors import MaskgenError, SettingsError, require
 from maskgen.faces.align import ARCFACE_POINTS
-from maskgen.models.device import pick_device
+from maskgen.models.device import pick_device, without_tf32
 from maskgen.models.embedder import Embedder, Faces
 from maskgen.models.preprocessing import Preprocessing
 
+FACENETS = {
+    "facenet": "vggface2",
+    "facenet-vggface2": "vggface2",
+    "facenet-casia-webface": "casia-webface",
+}
 _RELEASE = "https://github.com/timesler/facenet-pytorch/releases/download/v2.2.9"
 _FILES = {
     "vggface2": "20180402-114759-vggface2.pt",
@@ -58,6 +63,7 @@ def load_facenet(weights: str, device: str, overrides: Preprocessing) -> Embedde
     size = (round(_BOX[0] * scale), side)
 
     @torch.inference_mode()
+    @without_tf32()
     def embed(faces: Faces) -> NDArray[np.float32]:
         batch = steps.apply(np.stack([cv2.resize(face, (side, side)) for face in faces]))
         return network(torch.from_numpy(batch).to(target)).cpu().numpy()

@@ -10,21 +10,25 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+Levels = float | tuple[float, ...]
+
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Changes to a model's convention. A field left at None keeps the convention.
+    """What a model is given: `(pixels - mean) / std`. A field left at None is settled for you.
 
-    The input is `(pixels - mean) / std`, with pixels from 0 to 255. `mean` and `std` are one
-    number, or one per channel in the order of `channels` ("rgb" or "bgr"). `size` is the side of
-    the input, for a model that does not fix it.
+    Attributes:
+        mean: for pixels from 0 to 255: one number, or one for each channel.
+        std: the same. Where only one of the two is given, the other is the model's usual one.
+        channels: "rgb" or "bgr", which is also the order of `mean` and `std`.
+        size: the side of the input, for a model that does not fix it.
 
     >>> Preprocessing(mean=0, std=255, channels="bgr").describe()
     'BGR, (x - 0) / 255'
     """
 
-    mean: float | tuple[float, ...] | None = None
-    std: float | tuple[float, ...] | None = None
+    mean: Levels | None = None
+    std: Levels | None = None
     channels: str | None = None
     size: int | None = None
 
@@ -42,7 +46,7 @@ class Preprocessing:
         if self.size is not None and not 16 <= self.size <= 1024:
             raise SettingsError(f"the input size must be from 16 to 1024, not {self.size}")
 
-    def over(self, mean: float, std: float) -> "Preprocessing":
+    def over(self, mean: Levels, std: Levels) -> "Preprocessing":
         """Fill what was left open from a model's convention."""
         return replace(
             self,
@@ -67,7 +71,7 @@ class Preprocessing:
         return batch
 
 
-def _numbers(value: float | tuple[float, ...] | None) -> tuple[float, ...]:
+def _numbers(value: Levels | None) -> tuple[float, ...]:
     if value is None:
         return ()
     return tuple(value) if isinstance(value, tuple | list) else (value,)

@@ -1,94 +1,95 @@
-"""Load any supported recognition model behind one interface."""
+"""From a model's name, file or run folder to an `Embedder`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
-from maskgen.errors import MaskgenError, SettingsError
-from maskgen.models.cbam.checkpoint_file import REFERENCE
+from maskgen.errors import SettingsError
+from maskgen.models.cbam.checkpoint_file import REFERENCE, find
+from maskgen.models.cbam.reference_model import load_reference
 from maskgen.models.device import check_device
+from maskgen.models.dlib_model import load_dlib
 from maskgen.models.embedder import Embedder
+from maskgen.models.facenet_model import FACENETS, load_facenet
+from maskgen.models.onnx_model import load_onnx
 from maskgen.models.preprocessing import Preprocessing
 
-__all__ = ["DEFAULT_MODEL", "Embedder", "Preprocessing", "load_model", "load_models"]
-
-DEFAULT_MODEL = REFERENCE
-FACENETS = {
-    "facenet": "vggface2",
-    "facenet-vggface2": "vggface2",
-    "facenet-casia-webface": "casia-webface",
-}
+NAMES = (REFERENCE, "dlib", *FACENETS)
 SUFFIXES = (".onnx", ".pt2", ".safetensors")
+_OPEN_PREPROCESSING = (*FACENETS, ".onnx", ".pt2")
 
 
-def takes_preprocessing(spec: str | Path) -> bool:
-    """Say whether the model's preprocessing is open to change, or is part of the model."""
-    return str(spec) in FACENETS or Path(spec).suffix.lower() in (".onnx", ".pt2")
+def model_file(spec: str | Path) -> Path | None:
+    """Return the user's file that `spec` stands for, or None for a model that goes by its name."""
+    if str(spec) in NAMES:
+        return None
+    if not Path(spec).is_dir() and Path(spec).suffix.lower() not in SUFFIXES:
+        raise SettingsError(
+            f"unknown model {spec}: give {', '.join(NAMES)}, a folder from maskgen train, or a "
+            f"file ending in {', '.join(SUFFIXES)} (torch.export.save writes a torch model as .pt2)"
+        )
+    return find(str(spec))
+
+
+def _kind(spec: str | Path) -> str:
+    path = model_file(spec)
+    return path.suffix.lower() if path else str(spec)
 
 
 def load_model(
-    spec: str | Path = DEFAULT_MODEL,
+    spec: str | Path = REFERENCE,
     device: str = "auto",
     preprocessing: Preprocessing | None = None,
+    *,
+    mixed_precision: bool = False,
 ) -> Embedder:
-    """Load a model by name, or from a file.
+    """Load any model that `--model` takes.
 
-    `spec` is "reference" (the bundled CBAM-ResNet50), "dlib", "facenet" (or
-    "facenet-casia-webface"), an `.onnx` file, a `.pt2` file from `torch.export`, or a
-    `.safetensors` checkpoint from `maskgen train`. `preprocessing` overrides the convention of a
-    facenet, ONNX or `.pt2` model.
+    Args:
+        spec: "reference" (the bundled CBAM-ResNet50), "dlib", "facenet", "facenet-casia-webface",
+            an `.onnx` file, a `.pt2` file from `torch.export`, or a run folder or `.safetensors`
+            checkpoint from `maskgen train`.
+        device: "auto", "cpu", "cuda" or "mps".
+        preprocessing: overrides what a facenet, ONNX or `.pt2` model is given.
+        mixed_precision: run a checkpoint in 16 bits where the device has them. That is faster,
+            and makes scores depend a little on the machine.
 
-    >>> load_model("dlib").size
-    (150, 150)
+    Returns:
+        A function from (N, height, width, 3) RGB `uint8` faces to (N, D) embeddings.
+
+    >>> load_model().size
+    (112, 112)
     """
     check_device(device)
-    name, path = str(spec), Path(spec)
-    suffix = path.suffix.lower()
+    kind, path = _kind(spec), model_file(spec) or Path(spec)
     overrides = preprocessing or Preprocessing()
-    if name not in (REFERENCE, "dlib", *FACENETS):
-        if suffix not in SUFFIXES:
-            raise SettingsError(
-                f"unknown model {name}: give {REFERENCE}, dlib, {', '.join(FACENETS)}, or a file "
-                f"ending in {', '.join(SUFFIXES)} (torch.export.save writes a torch model as .pt2)"
-            )
-        if not path.is_file():
-            raise MaskgenError(f"the model file {path} does not exist")
-    if overrides != Preprocessing() and not takes_preprocessing(spec):
-        raise SettingsError(f"{name} has its own preprocessing, which cannot be changed")
+    if overrides != Preprocessing() and kind not in _OPEN_PREPROCESSING:
+        raise SettingsError(f"{spec} has its own preprocessing, which cannot be changed")
+    if kind == ".safetensors":  # this adapter and the next import torch
+        from maskgen.models.cbam.checkpoint import load_embedder
 
-    # Each adapter is imported on demand, so that one model never needs another's library.
-    if name == REFERENCE:
-        from maskgen.models.cbam.reference_model import load_reference
-
-        return load_reference(device)
-    if name == "dlib":
-        from maskgen.models.dlib_model import load_dlib
-
-        return load_dlib(device)
-    if name in FACENETS:
-        from maskgen.models.facenet_model import load_facenet
-
-        return load_facenet(FACENETS[name], device, overrides)
-    if suffix == ".onnx":
-        from maskgen.models.onnx_model import load_onnx
-
-        return load_onnx(path, device, overrides)
-    if suffix == ".pt2":
+        return load_embedder(path, device, mixed_precision)
+    if kind == ".pt2":
         from maskgen.models.exported_model import load_exported
 
         return load_exported(path, device, overrides)
-    return import_module("maskgen.models.cbam.checkpoint").load_embedder(path, device)
+    if kind == ".onnx":
+        return load_onnx(path, device, overrides)
+    if kind in FACENETS:
+        return load_facenet(FACENETS[kind], device, overrides)
+    return load_dlib(device) if kind == "dlib" else load_reference(device, mixed_precision)
 
 
 def load_models(
-    specs: Sequence[str | Path], device: str, preprocessing: Preprocessing
+    specs: Sequence[str | Path], device: str, preprocessing: Preprocessing, mixed_precision: bool
 ) -> list[Embedder]:
     """Load models to compare, or the default one. `preprocessing` goes to those that take it."""
-    specs = list(dict.fromkeys(specs)) or [DEFAULT_MODEL]
-    none_does = not any(map(takes_preprocessing, specs))  # then any change is refused
+    specs = list(dict.fromkeys(specs)) or [REFERENCE]
+    takers = [spec for spec in specs if _kind(spec) in _OPEN_PREPROCESSING] or specs
     models = [
-        load_model(spec, device, preprocessing if none_does or takes_preprocessing(spec) else None)
+        load_model(
+            spec, device, preprocessing if spec in takers else None, mixed_precision=mixed_precision
+        )
         for spec in specs
     ]
     names = [model.name for model in models]

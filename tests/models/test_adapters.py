@@ -6,6 +6,7 @@ import os
 import pickle
 import urllib.error
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,8 +16,12 @@ from maskgen.benchmark.datasets import Located
 from maskgen.errors import MaskgenError, SettingsError
 from maskgen.faces import dlib_models
 from maskgen.images import Photo
+from maskgen.models.cbam import checkpoint_file
+from maskgen.models.cbam.reference_model import NumpyNetwork
 from maskgen.models.device import pick_device
 from maskgen.models.embedder import Embedder
+from maskgen.models.input_range import RANGES
+from maskgen.models.network_input import wrap_network
 from maskgen.models.preprocessing import Preprocessing
 from maskgen.recognition import load_model
 
@@ -37,13 +42,9 @@ USUAL = (PIXELS - 127.5) / 127.5
         ({"shape": ("n", 3, "h", "w")}, USUAL),
         ({"shape": ("n", 112, 112, 3)}, USUAL.transpose(0, 2, 3, 1)),
         ({"before": [("Sub", 127.5), ("Mul", 1 / 128)]}, (PIXELS - 127.5) / 128),
-        ({"before": [("Sub", 0.5), ("Div", 0.5)]}, USUAL),
-        ({"before": [("Div", 255)]}, PIXELS / 255),
         ({"before": [("Div", 127.5), ("Sub", 1)]}, USUAL),
         ({"before": [("Mul", 1 / 127.5), ("Add", -1)]}, USUAL),
         ({"before": [("Add", -127.5), ("Div", 127.5)]}, USUAL),
-        ({"before": [("Sub", 120)]}, PIXELS - 120),
-        ({"before": [("Mul", 127.5), ("Add", 127.5)]}, PIXELS),
         ({"kind": 2}, PIXELS),
         ({"kind": 10}, USUAL),
     ],
@@ -51,6 +52,21 @@ USUAL = (PIXELS - 127.5) / 127.5
 def test_an_onnx_model_gets_the_input_that_it_expects(tmp_path, model, expected):
     embedder = load_model(write_onnx(tmp_path / "m.onnx", **model))
     np.testing.assert_allclose(embedder(FACES), expected.reshape(5, -1), atol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def recogniser():
+    """A trained network that takes (N, H, W, 3) pixels from 0 to 255."""
+    return NumpyNetwork(checkpoint_file.read(checkpoint_file.REFERENCE_FILE, "np"))
+
+
+@pytest.mark.parametrize(("mean", "std"), RANGES)
+def test_a_trained_networks_range_is_found_by_trying_it(recogniser, mean, std):
+    def run(batch):
+        return recogniser(batch * np.float32(std) + np.float32(mean))
+
+    model = wrap_network(Path("m.onnx"), run, (None, 112, 112, 3), Preprocessing(), "cpu")
+    assert Preprocessing(mean, std, "rgb").describe() in model.preprocessing
 
 
 def test_preprocessing_can_be_overridden_and_is_described(tmp_path):

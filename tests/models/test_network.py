@@ -149,9 +149,9 @@ def test_margins_apply_to_the_true_class_alone(kind, own):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=cuda)])
 def test_fast_scoring_gives_the_eager_embeddings(attention, device):
     network = stirred(Network(replace(TINY, attention=attention)))
-    exact = Scorer(network, torch.device(device), half=False)
-    np.testing.assert_allclose(exact(FACES), network(BATCH), atol=1e-4 if device == "cpu" else 1e-2)
-    fast = Scorer(network, torch.device(device))
+    exact = Scorer(network, torch.device(device))
+    np.testing.assert_allclose(exact(FACES), network(BATCH), atol=1e-4)
+    fast = Scorer(network, torch.device(device), half=True)
     assert cosines(fast(FACES), network(BATCH)).min() > 0.999
     assert fast(FACES[:0]).shape == (0, 16)
     assert cosines(fast(np.tile(FACES[::-1], (8, 1, 1, 1)))[-5:], fast(FACES[::-1])).min() > 0.9999
@@ -172,6 +172,24 @@ def test_a_checkpoint_describes_itself(saved):
     model = load_model(path, "cpu")
     assert "0.9 eye distances" in model.preprocessing and "had not finished" in model.note
     assert cosines(model(FACES), network(BATCH)).min() > 0.999
+
+
+def test_a_run_folder_loads_and_scores_in_fp32_unless_asked(saved, monkeypatch):
+    network, path = saved
+    run = path.rename(path.with_name("model.safetensors")).parent
+    monkeypatch.setattr("maskgen.models.cbam.inference.half_precision", lambda _: torch.bfloat16)
+    model = load_model(run, "cpu")
+    assert model.name == run.name
+    np.testing.assert_allclose(model(FACES), network(BATCH), atol=1e-5)
+    assert "bfloat16" in load_model(run, "cpu", mixed_precision=True).preprocessing
+
+
+def test_tf32_is_off_while_scoring_and_comes_back(saved):
+    scorer, seen = Scorer(saved[0], torch.device("cpu")), []
+    switch = torch.backends.cudnn.conv
+    scorer.network.register_forward_hook(lambda *_: seen.append(switch.fp32_precision))
+    scorer(FACES)
+    assert (seen, switch.fp32_precision) == (["ieee"], "tf32")
 
 
 def test_a_compact_cbam_resnet50_fits_30_mb_and_keeps_its_weights(tmp_path):

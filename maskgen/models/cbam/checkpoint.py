@@ -90,8 +90,8 @@ def initialise(network: Network, start: str) -> None:
     network.load_state_dict(earlier.state_dict())
 
 
-def load_embedder(path: Path, device: str = "auto") -> Embedder:
+def load_embedder(path: Path, device: str = "auto", mixed_precision: bool = False) -> Embedder:
     """Load a checkpoint for scoring."""
     network, training = load(path)
-    scorer = Scorer(network, pick_device(device))
+    scorer = Scorer(network, pick_device(device), mixed_precision)
     return as_embedder(scorer, path, network.architecture, training, scorer.precision)

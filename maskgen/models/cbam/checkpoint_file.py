@@ -33,11 +33,11 @@ class Stored:
 
 
 def find(name: str) -> Path:
-    """Return the checkpoint that a user means by "reference", a run folder or a file."""
+    """Return the model file that a user means by "reference", a run folder or a file."""
     path = REFERENCE_FILE if name == REFERENCE else Path(name)
     path = path / "model.safetensors" if path.is_dir() else path
     if not path.exists():
-        raise SettingsError(f"the checkpoint {path} does not exist")
+        raise SettingsError(f"the model {path} does not exist")
     return path
 
 

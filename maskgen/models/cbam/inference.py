@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from maskgen.models.cbam.network import Network
+from maskgen.models.device import without_tf32
 
 BATCHES = {"cpu": 32}  # small enough for a CPU's cache; other devices take 256
 
@@ -44,11 +45,11 @@ def _fold(module: nn.Module) -> None:
 class Scorer:
     """A frozen copy of a network, from (N, 112, 112, 3) `uint8` faces to (N, D) embeddings.
 
-    Batch norms are folded away, memory is channels-last, and the convolutions run in 16 bits
-    where that is native. The pooling and the embedding layer stay in 32 bits.
+    Batch norms are folded away, memory is channels-last, and with `half` the convolutions run in
+    16 bits where that is native. The pooling and the embedding layer stay in 32 bits.
     """
 
-    def __init__(self, network: Network, device: torch.device, half: bool = True) -> None:
+    def __init__(self, network: Network, device: torch.device, half: bool = False) -> None:
         self.device = device
         self.network = copy.deepcopy(network).eval().requires_grad_(False)
         _fold(self.network)
@@ -60,6 +61,7 @@ class Scorer:
                 part.to(dtype)
 
     @torch.inference_mode()
+    @without_tf32()
     def __call__(self, faces: NDArray[np.uint8]) -> NDArray[np.float32]:
         embeddings = np.empty((len(faces), self.network.architecture.embedding), np.float32)
         size = BATCHES.get(self.device.type, 256)

@@ -22,12 +22,12 @@ _EPSILON = 1e-5  # torch's, in a batch norm
 _BATCH = 16
 
 
-def load_reference(device: str) -> Embedder:
+def load_reference(device: str, mixed_precision: bool) -> Embedder:
     """Load the weights that ship with maskgen."""
     if find_spec("torch") or device not in ("auto", "cpu"):
         from maskgen.models.cbam.checkpoint import load_embedder
 
-        return replace(load_embedder(REFERENCE_FILE, device), note=NOTE)
+        return replace(load_embedder(REFERENCE_FILE, device, mixed_precision), note=NOTE)
     stored = read(REFERENCE_FILE, "np")
     about = REFERENCE_FILE, stored.architecture, stored.training, "float32, in NumPy"
     return replace(as_embedder(NumpyNetwork(stored), *about), note=NOTE)
