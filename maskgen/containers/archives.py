@@ -3,6 +3,7 @@
 import itertools
 import lzma
 import re
+import sys
 import tarfile
 import zipfile
 import zlib
@@ -11,24 +12,24 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from maskgen.containers.items import Item, Span
-from maskgen.errors import MaskgenError
+from maskgen.containers.items import Item, Span, split_key
+from maskgen.containers.side_files import is_harmless, mark_side_pictures
+from maskgen.errors import MaskgenError, SettingsError
 from maskgen.images import is_image_name
 
 TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 CONTAINERS = (".rec", ".zip", *TAR_SUFFIXES)
-# These stay in their archive: they can hold a location, or faces that would stay unmasked.
-_NOT_SIDE_FILES = (
-    *CONTAINERS, ".7z", ".rar", "thumbs.db", "desktop.ini", ".xmp", ".aae", ".psd",
-    ".mov", ".mp4", ".m4v", ".avi", ".mkv", ".webm", ".3gp",
-)  # fmt: skip
 MAX_MEMBER_BYTES = 2**28
 MAX_EXPANSION = 200
 """All members together may unpack to this many times the archive, or to one member's limit."""
 
 _MAX_SAMPLE_FILES = 64
 _DAMAGE = (OSError, EOFError, ValueError, OverflowError, RuntimeError, zlib.error, lzma.LZMAError)
-_UNSAFE = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)|[\x00-\x1f]")
+# A root, a drive, a control character, or `..`, which Windows also reads in `.. ` and `...`.
+_UNSAFE = re.compile(r"^/|(^|/)[A-Za-z]:|(^|/)(?!\./)[. ]+(/|$)|[\x00-\x1f]")
+_NOT_ON_WINDOWS = re.compile(
+    r'[<>:"|?*]|(^|/)(con(in\$|out\$)?|prn|aux|nul|(com|lpt)[0-9¹²³]) *([./]|$)', re.IGNORECASE
+)
 
 
 class _Members:
@@ -49,6 +50,8 @@ class _Members:
             item.name, item.fault = stored_name, "its name points outside the archive"
         elif any(map(is_litter_folder, parts[:-1])) or parts[-1].startswith(("._", ".DS_Store")):
             return None
+        elif sys.platform == "win32" and _NOT_ON_WINDOWS.search(path):
+            item.fault = "its name means a device or a stream on Windows, or is not allowed there"
         elif len(path) > 1000 or max(len(part.encode(errors="replace")) for part in parts) > 240:
             item.fault = "its name is too long"
         elif not plain:
@@ -75,19 +78,21 @@ def is_litter_folder(name: str) -> bool:
 def without_private(items: Iterable[Item], skipped: Counter[str]) -> Iterator[Item]:
     """Pass over, and count, the members that must not be copied beside masked photos."""
     for item in items:
-        if item.is_image or not item.name.lower().endswith(_NOT_SIDE_FILES):
+        if item.is_image or is_harmless(item):
             yield item
         else:
             skipped["other_files"] += 1
 
 
-def zip_items(path: Path) -> Iterator[Item]:
-    """List a zip file in its stored order."""
+def zip_items(path: Path, encoding: str = "utf-8") -> Iterator[Item]:
+    """List a zip file in its stored order. `encoding` is for names that do not state theirs."""
     try:
-        try:  # many tools write UTF-8 names without saying so
-            archive = zipfile.ZipFile(path, metadata_encoding="utf-8")
-        except UnicodeDecodeError:
-            archive = zipfile.ZipFile(path)
+        archive = zipfile.ZipFile(path, metadata_encoding=encoding)
+    except (UnicodeDecodeError, LookupError) as error:
+        raise SettingsError(
+            f"the names in {path} are not {encoding}: give their encoding with --zip-encoding, "
+            "such as gbk (Chinese), cp932 (Japanese), cp866 (Russian) or cp850 (Western European)"
+        ) from error
     except (zipfile.BadZipFile, *_DAMAGE) as error:
         raise MaskgenError(f"cannot read {path}: not a whole zip file ({error})") from error
     members = _Members(path)
@@ -167,13 +172,6 @@ def tar_items(path: Path) -> Iterator[Item]:
             yield members.damage(error)
 
 
-def split_key(name: str) -> tuple[str, str]:
-    """Split a member's name as WebDataset does: at the first dot of the file name."""
-    folder, slash, file = name.rpartition("/")
-    stem, _, extension = file.partition(".")
-    return folder + slash + stem, extension
-
-
 def is_named_like_a_shard(path: Path) -> bool:
     return bool(re.search(r"(^\d{5,6}|(^|[-_.])00\d+)\.t[a-z.2]+$", path.name))
 
@@ -193,6 +191,7 @@ def shard_items(path: Path, skipped: Counter[str]) -> Iterator[Item]:
     members = without_private(tar_items(path), skipped)
     for _, group in itertools.groupby(members, lambda item: split_key(item.name)[0]):
         while sample := _take_sample(group):
+            mark_side_pictures(sample)
             photos = [item for item in sample if item.is_image]
             if owner := next((item for item in photos if not item.fault), None):
                 sides = (item for item in sample if not item.is_image)

@@ -17,6 +17,13 @@ class Span(NamedTuple):
     size: int
 
 
+def split_key(name: str) -> tuple[str, str]:
+    """Split a member's name as WebDataset does: at the first dot of the file name."""
+    folder, slash, file = name.rpartition("/")
+    stem, _, extension = file.partition(".")
+    return folder + slash + stem, extension
+
+
 def read_span(span: Span | bytes) -> bytes:
     """Return bytes that are at hand, or that lie in a file."""
     if isinstance(span, bytes):

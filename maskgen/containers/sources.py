@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from maskgen.containers import archives, recordio
@@ -20,6 +20,7 @@ class Source:
     path: Path
     kind: str
     home: str = ""
+    zip_encoding: str = "utf-8"
 
     def items(self, skipped: Counter[str] | None = None) -> Iterator[Item]:
         """List the photos, and a container's other contents. `skipped` counts the rest."""
@@ -30,16 +31,18 @@ class Source:
             case "folder":
                 for path, name in _walk(str(self.path), "", (), skipped):
                     yield file_item(path, name, home=self.home)
-            case "zip" | "tar":
-                read = archives.zip_items if self.kind == "zip" else archives.tar_items
-                yield from archives.without_private(read(self.path), skipped)
+            case "zip":
+                members = archives.zip_items(self.path, self.zip_encoding)
+                yield from archives.without_private(members, skipped)
+            case "tar":
+                yield from archives.without_private(archives.tar_items(self.path), skipped)
             case "webdataset":
                 yield from archives.shard_items(self.path, skipped)
             case "recordio":
                 yield from recordio.record_items(self.path)
 
 
-def find_sources(paths: Iterable[str | Path]) -> list[Source]:
+def find_sources(paths: Iterable[str | Path], zip_encoding: str = "utf-8") -> list[Source]:
     """Tell what each path is. A folder with containers and no photos stands for its containers."""
     sources: dict[Path, Source] = {}
     paths = list(paths)
@@ -68,12 +71,12 @@ def find_sources(paths: Iterable[str | Path]) -> list[Source]:
             sources[path] = Source(path, "file", path.parent.name if len(paths) > 1 else "")
     if len(sources) > 1 and any(source.kind == "recordio" for source in sources.values()):
         raise SettingsError("a .rec file has its own keys and labels: give it as the only input")
-    return list(sources.values())
+    return [replace(source, zip_encoding=zip_encoding) for source in sources.values()]
 
 
-def open_inputs(paths: Iterable[str | Path]) -> Iterator[Item]:
+def open_inputs(paths: Iterable[str | Path], zip_encoding: str = "utf-8") -> Iterator[Item]:
     """List the photos of files, folders, archives, WebDataset shards or a record file."""
-    for source in find_sources(paths):
+    for source in find_sources(paths, zip_encoding):
         yield from (item for item in source.items() if item.is_image)
 
 

@@ -1,5 +1,6 @@
 """Record files, archives and WebDataset shards, whole and broken."""
 
+import base64
 import io
 import itertools
 import json
@@ -7,6 +8,8 @@ import struct
 import tarfile
 import zipfile
 
+import numpy as np
+import PIL.Image
 import pytest
 import webdataset
 from helpers import QUICK, contents, encoded, head, rows, statuses, write
@@ -223,6 +226,9 @@ def test_no_member_escapes_or_replaces_another(apply, tmp_path, faces, name):
         "a/../../z.txt",
         "..\\w.jpg",
         "C:/v.jpg",
+        "./C:/elsewhere/a.jpg",
+        "a/D:s.jpg",
+        "a/.. /r.jpg",
         "n" * 300 + ".jpg",
     ]
     members = [("ok.jpg", faces[0]), *((n, faces[0]) for n in bad), ("up", str(tmp_path))]
@@ -240,7 +246,7 @@ def test_no_member_escapes_or_replaces_another(apply, tmp_path, faces, name):
 def test_a_member_of_absurd_size_is_not_unpacked(apply, tmp_path, faces, monkeypatch, name):
     monkeypatch.setattr("maskgen.containers.archives.MAX_MEMBER_BYTES", 2**20)
     members = [("bomb.jpg", bytes(2**20 + 1)), ("a.jpg", faces[0])]
-    members += [(f"{n}.bin", bytes(2**20)) for n in range(40)]
+    members += [(f"{n}.txt", b" " * 2**20) for n in range(40)]
     monkeypatch.setattr("maskgen.containers.archives.MAX_EXPANSION", 10)
     out = apply(write_archive(tmp_path / name, members), code=1)
     assert "absurd size" in rows(out)[0]["reason"]
@@ -385,3 +391,58 @@ def test_what_a_container_cannot_hold_is_refused_first(apply, tmp_path, faces, m
 def test_names_that_differ_only_in_case_keep_apart_on_macos(monkeypatch):
     monkeypatch.setattr("sys.platform", "darwin")
     assert list(map(Names().take, ["IMG.JPG", "img.jpg"])) == ["IMG.JPG", "img~2.jpg"]
+
+
+def test_devices_and_streams_are_no_names_on_windows(tmp_path, monkeypatch):
+    names = ["console.jpg", "12:30.jpg", "a/NUL.jpg", "com1/a.jpg"]
+    path = write_tar(tmp_path / "a.tar", [(name, b"x") for name in names])
+    assert not any(item.fault for item in open_inputs([path]))
+    monkeypatch.setattr("sys.platform", "win32")
+    assert [item.name for item in open_inputs([path]) if not item.fault] == names[:1]
+
+
+def array_file(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("name", ["a.zip", "00000.tar"])
+def test_only_harmless_side_files_are_copied(apply, tmp_path, portrait, faces, name):
+    kept = {"a.json": b'{"age": 3}', "a.pts": b"1 2\r\n", "a.md": "é".encode("utf-16")}
+    kept |= {"a.emb.npy": array_file(np.ones(512, "f")), "a.depth.npy": array_file(np.eye(99))}
+    left = ["a.mts", "a.jpg_original", "a.jpg.gz", "a.tar.zst", "a.pdf", "bare", "photo.txt"]
+    left = dict.fromkeys(left, faces[1]) | {"a.npy": array_file(portrait[:99, :99])}
+    left["labelme.json"] = b'{"imageData": "%b"}' % base64.b64encode(faces[1])
+    path = write_archive(tmp_path / name, sorted(({"a.jpg": faces[0]} | kept | left).items()))
+    out = contents(apply(path, "--format", "folder"))
+    assert out.keys() == {"a.jpg", "manifest.jsonl", "run.json", *kept}
+    assert all(out[name] == kept[name] for name in kept)
+
+
+@pytest.mark.parametrize("format", ["webdataset", "folder"])
+def test_side_pictures_are_copied_and_further_photos_masked(apply, tmp_path, portrait, format):
+    photo = PIL.Image.fromarray(head(portrait))
+    lifelike = np.array(photo.convert("L"))
+    classes = PIL.Image.fromarray((np.indices((200, 200))[0] // 40).astype(np.uint8))
+    maps = {
+        "depth.png": encoded(lifelike.astype(np.uint16) * 4, "PNG"),
+        "mask.jpg": encoded(lifelike),
+        "png": encoded(classes.convert("P"), "PNG"),
+        "parts.tif": encoded(classes.convert("RGB"), "TIFF"),
+    }
+    photos = {"jpg": encoded(photo), "ir.png": encoded(lifelike, "PNG")}
+    photos["mask.png"] = encoded(photo, "PNG")
+    shard = write_tar(tmp_path / "00000.tar", [(f"k.{e}", d) for e, d in (maps | photos).items()])
+    out = apply(shard, "--format", format)
+    assert statuses(out) == {f"k.{extension}": "masked" for extension in photos}
+    files = samples(out)[0] if format == "webdataset" else contents(out)
+    files = {name.removeprefix("k."): data for name, data in files.items()}
+    assert all(files[extension] == data for extension, data in maps.items())
+
+
+def test_zip_names_in_another_encoding_need_it_named(apply, tmp_path, faces):
+    path = write_zip(tmp_path / "a.zip", [("AAAA/1.jpg", faces[0])])
+    path.write_bytes(path.read_bytes().replace(b"AAAA/", "甲组/".encode("gbk")))
+    with pytest.raises(MaskgenError, match=r"a\.zip are not utf-8.*--zip-encoding"):
+        list(open_inputs([path]))
+    assert [item.name for item in open_inputs([path], "gbk")] == ["甲组/1.jpg"]

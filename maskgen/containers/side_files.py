@@ -1,0 +1,67 @@
+"""Which of a container's other files may be copied beside the masked photos."""
+
+import re
+import zlib
+from contextlib import suppress
+
+from maskgen.containers.items import Item, split_key
+from maskgen.errors import UnreadableError
+from maskgen.images import open_header
+
+_TEXT = re.compile(
+    r"|txt|text|md|rst|bib|cff|csv|tsv|json[l5]?|ndjson|xml|ya?ml|toml|lst|list|md5|sha\d+"
+    r"|cls2?|class|labels?|id|idx|index|inx|name|age|gender|caption|transcript"
+    r"|pts|lmk|landmarks?|bbox|box|pose|attrs?|ann|meta|info"
+)
+_ARRAYS = ("npy", "npz", "exr", "pfm", "flo")
+_MAX_VECTOR_BYTES = 2**15
+_BINARY = re.compile(rb"[\0-\x08\x0e-\x19]")
+_BASE64_PICTURE = re.compile(rb"/9j\\?/[24-7]|iVBORw0KGgo|data:(image|video)/")
+_MAP_WORDS = re.compile(
+    r"(?<![a-z])(depth|disp(arity)?|seg(m|mentation)?|semantic|pars(e|ing)|normals?|flow|uv|heat)"
+    r"(map)?(?![a-z])"
+)
+_GREY_MAP_WORDS = re.compile(r"(?<![a-z])(labels?|mask|matte|alpha|trimap)(?![a-z])")
+
+
+def is_harmless(item: Item) -> bool:
+    """Tell labels, notes and maps from all else, which may hold a location or an unmasked face."""
+    extensions = split_key(item.name)[1].lower()
+    kind = extensions.rpartition(".")[2]
+    if kind in _ARRAYS and _MAP_WORDS.search(extensions):
+        return True
+    try:
+        if kind == "npy":  # points or an embedding; pixels are bytes, or are many
+            return item.size <= _MAX_VECTOR_BYTES and b"u1'" not in item.read()[:128]
+        return bool(_TEXT.fullmatch(kind)) and _is_plain_text(item.read())
+    except UnreadableError:  # it cannot be copied either, and the attempt will say why
+        return True
+
+
+def _is_plain_text(data: bytes) -> bool:
+    is_utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return (is_utf16 or not _BINARY.search(data)) and not _BASE64_PICTURE.search(data)
+
+
+def mark_side_pictures(sample: list[Item]) -> None:
+    """Make side files of the depth maps, segmentations and the like beside a sample's photos."""
+    pictures = [item for item in sample if item.is_image and not item.fault]
+    maps = list(filter(_is_map, pictures)) if len(pictures) > 1 else []
+    for item in maps if len(maps) < len(pictures) else ():
+        item.is_image = False
+
+
+def _is_map(item: Item) -> bool:
+    """A map is named as one, or is too plain to be a photo: it packs into a bit for each pixel."""
+    extensions = split_key(item.name)[1].lower()
+    if _MAP_WORDS.search(extensions):
+        return True
+    with suppress(UnreadableError):
+        header = open_header(data := item.read())
+        if _GREY_MAP_WORDS.search(extensions) and "RGB" not in header.mode:
+            return True
+        if header.format in ("PNG", "BMP", "PPM", "TIFF"):
+            packed = data if header.format == "PNG" else zlib.compress(data, 1)
+            lossless = "jpeg" not in str(header.info.get("compression"))
+            return lossless and 8 * (len(packed) - 1024) < header.width * header.height
+    return False
