@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from os.path import isfile
 from pathlib import Path
 
@@ -14,7 +14,7 @@ import numpy as np
 from maskgen.containers.sources import list_images
 from maskgen.errors import MaskgenError
 from maskgen.faces.align import ARCFACE_POINTS, alignment_matrix
-from maskgen.files import read_text
+from maskgen.files import plain_cell, read_text
 from maskgen.images import Points, is_image_name
 from maskgen.jobs.folder import is_run_folder
 
@@ -124,7 +124,7 @@ def read_points(path: Path, files: Mapping[str, Path]) -> dict[str, Points]:
     for number, line in enumerate(read_text(path).split("\n"), 1):
         gaps = list(re.finditer(r"[\s,;]+", line := line.strip("\t ,;")))
         cut = gaps[-10] if len(gaps) >= 10 else None
-        name = line[: cut.start()].strip('"') if cut else ""
+        name = _unquoted(line[: cut.start()]) if cut else ""
         if cut and is_image_name(name):
             if name in rows:
                 raise MaskgenError(f"{path}, line {number}: {name} is listed twice")
@@ -153,24 +153,25 @@ class _Index:
     """Paths, looked up by their ends, and failing that without the suffix."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self.by_stem: dict[str, dict[str, list[tuple[Parts, str]]]] = defaultdict(dict)
+        self.whole: dict[Parts, list[str]] = defaultdict(list)
+        self.ending: dict[Parts, list[str]] = defaultdict(list)
         for path in paths:
-            parts = _parts(path)
-            parent = parts[-2] if len(parts) > 1 else ""
-            self.by_stem[_stem(parts[-1])].setdefault(parent, []).append((parts, path))
+            key = _key(path)
+            self.whole[key].append(path)
+            for start in range(len(key)):
+                self.ending[key[start:]].append(path)
 
     def matches(self, name: str) -> list[str]:
-        wanted = _parts(name)
-        folders = self.by_stem.get(_stem(wanted[-1]), {})
-        found = [row for key in wanted[-2:-1] for row in folders.get(key, [])]
-        close = [row for row in found if _one_ends_the_other(row[0][:-1], wanted[:-1])]
-        if len(wanted) == 1:
-            close = [row for rows in folders.values() for row in rows]
-        elif not close:
-            # `Ann/Ann_1.jpg` says who it shows, so it may lie anywhere; `Ann/1.jpg` doesn't.
-            anywhere = wanted[-1].startswith(wanted[-2])
-            close = [row for key in (folders if anywhere else [""]) for row in folders.get(key, [])]
-        return [path for _, path in [row for row in close if row[0][-1] == wanted[-1]] or close]
+        key, file = _key(name), _parts(name)[-1]
+        shorter = (self.whole.get(key[start:], []) for start in range(1, len(key) - 1))
+        close = [*self.ending.get(key, []), *chain.from_iterable(shorter)]
+        if not close and len(key) > 1:
+            # `Ann/Ann_1.jpg` says who it shows, so it may lie anywhere; `Ann/1.jpg` doesn't, and
+            # nor does `Ann/img/img1.jpg`, which everyone has.
+            namesakes = self.ending.get(key[-1:], [])
+            telling = file.startswith(key[-2]) and (len(key) == 2 or len(namesakes) <= 2)
+            close = namesakes if telling else self.whole.get(key[-1:], [])
+        return [path for path in close if _parts(path)[-1] == file] or close
 
 
 def _parts(name: str) -> Parts:
@@ -179,8 +180,9 @@ def _parts(name: str) -> Parts:
     return tuple(part for part in parts if part not in ("", ".", "..")) or ("",)
 
 
-def _stem(name: str) -> str:
-    return name.rpartition(".")[0]
+def _key(name: str) -> Parts:
+    *folders, file = _parts(name)
+    return *folders, file.rpartition(".")[0]
 
 
 def _one_ends_the_other(a: Parts, b: Parts) -> bool:
@@ -196,6 +198,10 @@ def _misfit(five: Points) -> float:
     matrix = alignment_matrix(five)
     placed = five @ matrix[:, :2].T + matrix[:, 2]
     return float(np.abs(placed - ARCFACE_POINTS)[:, 1].mean())
+
+
+def _unquoted(cell: str) -> str:
+    return plain_cell(cell[1:-1].replace('""', '"') if cell[:1] == cell[-1:] == '"' else cell)
 
 
 def _five(text: str, where: str) -> Points:

@@ -6,7 +6,6 @@ import click
 
 from maskgen.benchmark.settings import PAIR_COUNT
 from maskgen.cli import options
-from maskgen.errors import MaskgenError
 
 
 @click.command()
@@ -26,19 +25,21 @@ from maskgen.errors import MaskgenError
 )
 @options.person
 @options.seed
-def command(images: Path, output: Path, count: int | None, person: str | None, seed: int) -> None:
+@options.overwrite
+def command(
+    images: Path, output: Path, count: int | None, person: str | None, seed: int, overwrite: bool
+) -> None:
     """Make a balanced 10-fold pair list, with no person in two folds.
 
-    IMAGES has one folder per person.
+    IMAGES has one folder per person, unless --person says otherwise.
     """
     from maskgen.benchmark.pairs import format_pairs
     from maskgen.benchmark.pairs.make import make_pairs
-    from maskgen.files import write_bytes
+    from maskgen.files import check_output, write_bytes
 
     pairs = make_pairs(images, count, seed, person)
     text = format_pairs(pairs)
-    if output.is_file() and output.read_bytes() != text:
-        raise MaskgenError(f"{output} exists and differs: delete it, or choose another name")
+    check_output(output, "make-pairs", overwrite, content=text)
     write_bytes(output, text)
     photos = {name for pair in pairs for name in pair[:2]}
     click.echo(

@@ -1,5 +1,7 @@
 """Pair lists, finding their images, and `make-pairs`."""
 
+import itertools
+import sys
 import unicodedata
 from collections import Counter
 
@@ -21,7 +23,8 @@ EXPECTED = [Pair(a, b, bool(same), index // 4) for index, (a, b, same) in enumer
 
 def lines(form, end="\n"):
     return "".join(
-        form.format(*row, ("False", "True")[row[2]], n) + end for n, row in enumerate(ROWS)
+        form.format(*row, ("False", "True")[row[2]], n, 1 - row[2]) + end
+        for n, row in enumerate(ROWS)
     )
 
 
@@ -51,6 +54,15 @@ def touch(folder, *names):
         ",a,b,is_same\n" + lines("{4},{0},{1},{2}.0"),
         "a,b,same_person,score\n" + lines("{0},{1},{2},1"),
         "name same_person\r\n" + lines("{0} {2}\r\n{1} {2}", "\r\n"),
+        "img1,img2,is_different\n" + lines("{0},{1},{5}"),
+        "# first second mismatch\n" + lines("{0}\t{1}\t{5}"),
+        "a;b;notes;nonMatch\n" + lines("{0};{1};;{5}"),
+        "name different\n" + lines("{0} {5}\n{1} {5}"),
+        "a,b,same_mask,match_score,label\n" + lines("{0},{1},{5},1,{2}"),
+        "\ta\tb\tmasked\tsame\tnotes\n" + lines("{4}\t{0}\t{1}\t{5}\t{2}\t"),
+        "a,b,same,notes\n" + lines('{0},{1},{2},"two\nlines, one cell"'),
+        '"a" "b" "same"\n' + lines('"{4}" "{0}" "{1}" {3}'),
+        "The pairs of my set\n" + lines("{0} {1} {2}"),
     ],
 )
 def test_a_list_reads_the_same_however_it_was_saved(tmp_path, text):
@@ -110,12 +122,35 @@ def test_the_real_lists_have_ten_folds_of_300_and_300(data, name):
         ("a.jpg b.jpg 1\nTotal 1 1", "line 2: its layout differs"),
         ("a.jpg 1\nb.jpg 0", "line 2: the two lines"),
         ("a.jpg 1\nb.jpg 1\nc.jpg 0", "line 3: this image has no partner"),
+        ("a,b,same,fold\na.jpg,b.jpg,,1", "line 2: column 'same' is blank"),
+        ("a,b,same,fold\na.jpg,b.jpg,1,1\n,b.jpg,1,1", "line 3: column 'a' is blank"),
+        ("a,b,same,fold\na.jpg,b.jpg,1", "line 2: column 'fold' is blank"),
+        ("a,b,same,label\na.jpg,b.jpg,1,0", "'same' and 'label' disagree"),
+        ("a,b,masked,score\na.jpg,b.jpg,1,0", "one named same or different"),
+        ("a b x same y\na.jpg b.jpg 1 0 1\na.jpg b.jpg 0 1", "which cell is blank"),
+        ('a,b,same,x\na.jpg,b.jpg,1,"open\na.jpg,b.jpg,0,', "as a table"),
+        ("Ann,1,2\nAnn,1,,2", "line 2: cannot read"),
         ("10 300\nAnn 1 2", "promises 6000 pairs, but it holds 1"),
     ],
 )
 def test_a_doubtful_line_is_an_error_and_is_never_skipped(tmp_path, text, message):
     with pytest.raises(MaskgenError, match=message):
         read(tmp_path, text)
+
+
+def test_a_lists_own_folds_and_scenarios_win_over_a_builds(tmp_path):
+    built = [pair._replace(fold=9 - pair.fold, scenario="built") for pair in EXPECTED]
+    assert read_pairs(write_list(tmp_path / "list.txt", ROWS), built) == built
+    own = [p._replace(fold=n % 5, scenario="hat" * (n % 2)) for n, p in enumerate(EXPECTED)]
+    rows = [("a", "b", "same", "Fold_ID", "scenario"), *own]
+    assert read_pairs(write_list(tmp_path / "list.txt", rows), built) == own
+
+
+def test_no_written_cell_starts_a_formula(tmp_path):
+    pairs = [Pair("=cmd()/1.jpg", '"q"/1.jpg', True, 0, "@x")]
+    text = format_pairs(pairs, ("fold", "scenario")).decode()
+    assert text.endswith("""./=cmd()/1.jpg\t\"\"\"q\"\"/1.jpg"\t1\t1\t'@x\n""")
+    assert read(tmp_path, text) == pairs
 
 
 NAMES = st.text('ab é,;"#.1', min_size=1, max_size=6).map(lambda text: f"x{text}.jpg")
@@ -165,6 +200,22 @@ def test_another_image_never_stands_in_for_a_missing_one(tmp_path, names, files,
         find_images(touch(tmp_path / "in", *files), names, True)
 
 
+@pytest.mark.parametrize("form", ["p{}/photos/1.jpg", "p{}/img/img1.jpg", "p{}/1.jpg"])
+def test_the_work_of_a_lookup_is_linear(tmp_path, monkeypatch, form):
+    def work(people):
+        names, calls = list(map(form.format, range(people))), itertools.count()
+        monkeypatch.setattr("maskgen.benchmark.locate.list_images", lambda _: names)
+        sys.setprofile(lambda *_: next(calls))
+        try:
+            found = find_images(tmp_path, names, True)
+        finally:
+            sys.setprofile(None)
+        assert found == {name: tmp_path / name for name in names}
+        return next(calls)
+
+    assert work(400) < 5 * work(100)
+
+
 def test_two_lists_in_a_folder_need_a_choice(tmp_path):
     with pytest.raises(MaskgenError, match="several pair lists"):
         find_pair_list(touch(tmp_path, "pairsDevTest.txt", "pairsDevTrain.txt"))
@@ -209,7 +260,7 @@ def test_make_pairs_repeats_under_a_seed_and_keeps_another_list(tmp_path, cli):
     out = tmp_path / "pairs.txt"
     for _ in range(2):
         assert cli("make-pairs", images, "-o", out, "--count", 100).exit_code == 0
-    assert "exists and differs" in cli("make-pairs", images, "-o", out, "--seed", 1).output
+    assert "--overwrite" in cli("make-pairs", images, "-o", out, "--seed", 1).output
     assert len(read_pairs(out)) == 100
     assert "give 360 distinct" in cli("make-pairs", images, "-o", out, "--count", 380).output
     assert cli("make-pairs", images, "-o", out, "--count", 30).exit_code == 2
@@ -222,6 +273,14 @@ def test_make_pairs_repeats_under_a_seed_and_keeps_another_list(tmp_path, cli):
 def test_make_pairs_says_why_the_photos_are_too_few(tmp_path, files, message):
     with pytest.raises(MaskgenError, match=message):
         make_pairs(touch(tmp_path, *files))
+
+
+def test_make_pairs_asks_who_the_person_is(tmp_path, cli):
+    names = [f"group{n % 20}/p{n}/{i}.jpg" for n in range(40) for i in (1, 2)]
+    command = "make-pairs", touch(tmp_path / "in", *names), "-o", tmp_path / "pairs.txt"
+    assert "--person folder" in cli(*command).output
+    assert cli(*command, "--person", "folder").exit_code == 0
+    assert all(p.same == (p.first[:-5] == p.second[:-5]) for p in read_pairs(command[-1]))
 
 
 def test_made_pairs_keep_names_with_other_kinds_of_space(tmp_path, cli):

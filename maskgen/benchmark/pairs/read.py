@@ -1,0 +1,164 @@
+"""Cut a pair list into cells, tell its layout, and give each pair its fold."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from maskgen.benchmark.pairs.pair import Pair, assign_folds
+from maskgen.benchmark.pairs.rows import Half, integer, join_halves, parse_row
+from maskgen.benchmark.pairs.table import columns, read_table
+from maskgen.benchmark.settings import FOLDS, MAX_FOLDS
+from maskgen.errors import MaskgenError
+from maskgen.files import plain_cell, read_text
+from maskgen.images import is_image_name
+
+_DELIMITERS = "\t;, "
+_LAYOUTS = (
+    "expected 'a.jpg b.jpg 1' (MLFW), 'name 1 2' or 'name 1 other 2' (LFW), "
+    "'a.jpg 1' on two lines (CALFW, CPLFW), or more columns under a header"
+)
+
+
+def read_pairs(path: Path, built: Sequence[Pair] = ()) -> list[Pair]:
+    """Read a pair list of any known layout, in the file's order, with folds.
+
+    No line after the header is ever passed over: one that is not a pair is an error. A list with
+    no scenarios of its own takes those of `built`, and one with no folds takes its folds, if it
+    has the same pairs.
+    """
+    try:
+        pairs, count = _read(path, read_text(path).split("\n"))
+    except csv.Error as error:
+        raise MaskgenError(f"cannot read {path} as a table: {error}") from error
+    if pairs[0].fold >= 0:
+        folds = np.unique([pair.fold for pair in pairs], return_inverse=True)[1].tolist()
+    elif built and [pair[:3] for pair in pairs] == [pair[:3] for pair in built]:
+        folds = [pair.fold for pair in built]
+    else:
+        folds = assign_folds(np.array([pair.same for pair in pairs]), count).tolist()
+    known = {} if any(p.scenario for p in pairs) else {p[:3]: p.scenario for p in built}
+    return [
+        Pair(*pair[:3], fold, known.get(pair[:3], pair.scenario))
+        for pair, fold in zip(pairs, folds, strict=True)
+    ]
+
+
+def _read(path: Path, lines: list[str]) -> tuple[list[Pair], int]:
+    """Return the pairs, and how many folds to cut them into if they have none."""
+    start = next((n for n, line in enumerate(lines) if _is_row(line)), None)
+    if start is None:
+        raise MaskgenError(f"{path} holds no pairs: {_LAYOUTS}")
+    # The header is the last line above the rows that fits them, or failing that a comment.
+    above = sorted(filter(_has_cells, reversed(lines[:start])), key=_is_comment)
+    headers = [line.removeprefix("#") for line in above]
+    delimiter, first = max(
+        ((d, _split(lines[start], d)) for d in _DELIMITERS),
+        key=lambda way: min(sum(map(is_image_name, way[1])), 2),
+    )
+    header = next((h for line in headers if len(h := _split(line, delimiter)) >= 3), [])
+    # A row may have blank cells, and a title may have many.
+    wide = sum(map(bool, first)) > 3 or (sum(map(bool, header)) > 3 and any(columns(header)))
+    if header and wide and sum(map(is_image_name, first)) >= 2:
+        return read_table(path, header, _records(lines, start, delimiter, len(header))), FOLDS
+    rows = _plain_rows(path, lines, start, headers)
+    pairs = [row for row in rows.values() if isinstance(row, Pair)] or join_halves(path, rows)
+    counts = (list(map(integer, re.findall(r'[^\s,;"]+', line))) for line in above)
+    promised = next((numbers for numbers in counts if all(numbers) and len(numbers) <= 2), [])
+    return pairs, _check_count(path, list(filter(None, promised)), len(pairs))
+
+
+def _plain_rows(
+    path: Path, lines: list[str], start: int, headers: list[str]
+) -> dict[int, Pair | Half]:
+    first = next((cells for cells in _splits(lines[start]) if parse_row(cells, [])), [])
+    header = next((h for line in headers for h in _splits(line) if len(h) == len(first)), [])
+    rows: dict[int, Pair | Half] = {}
+    for number, line in enumerate(lines[start:], start + 1):
+        if _has_cells(line) and not _is_comment(line):
+            row = next(filter(None, (parse_row(cells, header) for cells in _splits(line))), None)
+            if row is None:
+                raise MaskgenError(f"{path}, line {number}: cannot read {line[:120]!r}: {_LAYOUTS}")
+            if type(row) is not type(rows.get(start + 1, row)):
+                raise MaskgenError(f"{path}, line {number}: its layout differs from those above")
+            rows[number] = row
+    return rows
+
+
+def _records(lines: list[str], start: int, delimiter: str, width: int) -> dict[int, list[str]]:
+    """Return each row's cells, by the line on which it ends. A quoted cell may span lines."""
+    kept = ("" if _is_comment(line) else _spaced(line, delimiter) + "\n" for line in lines[start:])
+    reader = csv.reader(kept, delimiter=delimiter, skipinitialspace=True, strict=True)
+    numbered = ((start + reader.line_num, cells) for cells in map(_tidy, reader))
+    rows = {number: cells for number, cells in numbered if cells}
+    lengths = set(map(len, rows.values()))
+    if delimiter == " " and min(lengths) < max(width, *lengths):
+        raise csv.Error("a row is short, and spaces cannot show which cell is blank")
+    return rows
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    line = _spaced(line, delimiter)
+    return _tidy(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
+
+
+def _spaced(line: str, delimiter: str) -> str:
+    return line.replace("\t", " ").strip() if delimiter == " " else line
+
+
+def _tidy(row: Iterable[str]) -> list[str]:
+    """Strip each cell, and drop the blank ones at the end."""
+    cells = [plain_cell(cell.strip()) for cell in row]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _splits(line: str) -> Iterator[list[str]]:
+    """Yield each way to cut a row that needs no header, the likeliest first."""
+    line = line.strip().lstrip(",;")
+    for delimiter in filter(line.__contains__, _DELIMITERS):
+        yield [cell for cell in _split(line, delimiter) if cell or delimiter != "\t"]
+    # Spaces both between and inside names: an image's name ends with its suffix.
+    words, cells, start = line.split(), [], 0
+    for end, word in enumerate(words, 1):
+        if is_image_name(word):
+            cells.append(" ".join(words[start:end]))
+            start = end
+    yield cells + words[start:]
+
+
+def _has_cells(line: str) -> bool:
+    return bool(re.search(r'[^\s,;"]', line))
+
+
+def _names_image(line: str) -> bool:
+    return any(map(is_image_name, re.split(r'[\s,;"]+', line)))
+
+
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith("#") and not _names_image(line)
+
+
+def _is_row(line: str) -> bool:
+    """Tell a row, even a faulty one, from a title, a header and LFW's counts."""
+    if not _has_cells(line) or _is_comment(line):
+        return False
+    numbers = [integer(cell) is not None for cell in next(_splits(line))]
+    counts = len(numbers) <= 2 and all(numbers)
+    return _names_image(line) or (any(numbers[1:]) and not counts)
+
+
+def _check_count(path: Path, promised: list[int], found: int) -> int:
+    """Hold the list to the size that an LFW header promises, and return the number of folds."""
+    if not promised:
+        return FOLDS
+    folds, each = promised if len(promised) == 2 else (1, promised[0])
+    if found != 2 * folds * each and promised != [found]:
+        raise MaskgenError(
+            f"{path}: its header promises {2 * folds * each} pairs, but it holds {found}: "
+            "use the whole list, or delete the header"
+        )
+    return folds if 1 < folds <= MAX_FOLDS else FOLDS
