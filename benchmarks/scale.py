@@ -18,7 +18,7 @@ from maskgen import find_face, read_image
 from maskgen.containers.recordio import frame, make_header
 from maskgen.faces.align import align
 from maskgen.images import Photo, encode
-from maskgen.jobs.runner import SHARD_TASKS
+from maskgen.jobs.runner import SHARD_RESULTS
 
 
 def peak_megabytes(pid: int) -> float:
@@ -81,7 +81,7 @@ def records(crops: list[bytes], scratch: Path) -> None:
     count = 500_000
     source, out = write_records(scratch / "large.rec", crops, count), scratch / "large"
     command = source, "-o", out, "--aligned", "--jobs", 2
-    first = watch(*command, until=(out, int(0.99 * count / SHARD_TASKS)))
+    first = watch(*command, until=(out, int(0.99 * count / SHARD_RESULTS)))
     second = watch(*command)
     whole = first[0] + second[0]
     report("500,000 records, killed and resumed", count, whole, *map(max, first[1:], second[1:]))

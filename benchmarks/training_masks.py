@@ -18,7 +18,7 @@ from maskgen.images import write_image
 from maskgen.recognition import DataSettings, TrainSettings
 from maskgen.recognition.training.cache import cached_crops
 from maskgen.recognition.training.loop import Trainer
-from maskgen.recognition.training.processes import World
+from maskgen.recognition.training.processes import Processes
 from maskgen.recognition.training.samples import Samples
 
 
@@ -30,7 +30,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        folder, world = Path(name), World(torch.device("cpu"))
+        folder, processes = Path(name), Processes(torch.device("cpu"))
         always = TrainSettings(mask_probability=1, holdout=0, rate=0.001)
         crops = cached_crops(args.people, folder / "cache", DataSettings("hog"))
         live = Samples(crops, always)
@@ -40,7 +40,9 @@ def main() -> None:
         stored = cached_crops(folder / "premade", folder / "cache", DataSettings("aligned"))
         premade = Samples(stored, TrainSettings(mask_probability=0, holdout=0))
         ways = {"premade": premade, "on the fly": live}
-        trainers = {way: Trainer(s, always, folder, world, args.jobs) for way, s in ways.items()}
+        trainers = {
+            way: Trainer(s, always, folder, processes, args.jobs) for way, s in ways.items()
+        }
         batches = {way: trainer.batches() for way, trainer in trainers.items()}
         rates: dict[str, list[float]] = {way: [] for way in ways}
         for _ in range(args.turns + 1):  # the first turn warms up

@@ -2,6 +2,7 @@
 
 import zlib
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,15 +13,18 @@ from maskgen.benchmark.locate import ALIGNED, LANDMARKS, ORIGIN, PAIRS, PROTOCOL
 from maskgen.benchmark.pairs import Pair, format_pairs, in_fold_order, read_pairs
 from maskgen.benchmark.protocol import Appearance, plan_benchmark
 from maskgen.benchmark.settings import BuildSettings
-from maskgen.containers.items import Item, file_item
-from maskgen.dataset.settings import Execution
+from maskgen.containers.items import file_item
 from maskgen.errors import MaskgenError, NoFaceError, UnreadableError
 from maskgen.faces import Face, centre_face, face_from_five, find_face
 from maskgen.faces.align import align
 from maskgen.images import Image, Photo, Points, decode, encode
-from maskgen.jobs.folder import Part, RunFolder, check_apart
+from maskgen.jobs.folder import RunFolder, check_apart
+from maskgen.jobs.job import Job, Task
 from maskgen.jobs.manifest import Row, read_manifest
-from maskgen.jobs.runner import Plan, Progress, cut_shards, run_shards
+from maskgen.jobs.parts import Output
+from maskgen.jobs.progress import Progress, silent
+from maskgen.jobs.runner import SHARD_RESULTS, run_job
+from maskgen.jobs.settings import Execution
 from maskgen.masking.masker import Masker, rng_for
 from maskgen.settings import FindSettings
 
@@ -51,13 +55,23 @@ def build_mlfw(
 ) -> Built:
     """Build a benchmark in `out`, as `maskgen build-mlfw` does. Calling it again resumes.
 
-    `pairs` is a pair list, and defaults to the one in `images`. No pair is ever left out: a
-    missing or unreadable photo is an error.
+    No pair is ever left out: a missing or unreadable photo is an error.
+
+    Args:
+        images: a flat folder, one folder per person, or an unpacked CALFW download.
+        out: a new or empty folder, or one from the same call.
+        pairs: a pair list. The default is the one in `images`.
+        settings: the protocol, the masks and the seed.
+        jobs: worker processes. None uses every core.
+        progress: called with a stage's name, the photos done, their total and a note.
+
+    Returns:
+        The folder, its pairs, and how the faces were found.
 
     >>> build_mlfw("lfw", "lfw-masked", "pairs.txt").masked  # doctest: +SKIP
     9000
     """
-    images, execution = Path(images), Execution(jobs=jobs)
+    images = Path(images)
     check_apart(Path(out), [images])
     listed = read_pairs(locate.require_pair_list(images, pairs))
     files = locate.find_images(images, (name for p in listed for name in p[:2]), aligned=False)
@@ -66,7 +80,6 @@ def build_mlfw(
     rng = rng_for(settings.seed, "protocol")
     renamed, appearances = plan_benchmark(listed, masker.names, settings.protocol, rng)
     renamed = in_fold_order(renamed)
-    table = format_pairs(renamed, ("fold", "scenario"))
     recorded = {
         "protocol": settings.protocol,
         "detector": settings.detector,
@@ -76,68 +89,79 @@ def build_mlfw(
     folder = RunFolder(out, "build-mlfw", recorded, settings.seed)
 
     points = locate.calfw_points(images, files)
-    tasks: dict[Path, _Task] = {}
+    by_file: dict[Path, list[Appearance]] = {}
     for appearance in appearances:
-        file = files[appearance.photo]
-        if file not in tasks:
+        by_file.setdefault(files[appearance.photo], []).append(appearance)
+
+    def tasks() -> Iterator[_Task]:
+        for file, own in by_file.items():
             item = file_item(str(file.absolute()), file.relative_to(images).as_posix())
-            tasks[file] = _Task(item, points.get(appearance.photo))
-        tasks[file].appearances.append(appearance)
-    if not _is_current(folder, list(tasks.values())):
-        _run(_Job(folder, masker, settings), list(tasks.values()), execution, progress)
+            for start in range(0, len(own), SHARD_RESULTS):  # so that memory stays level
+                some = own[start : start + SHARD_RESULTS]
+                yield _Task(item, some[0].name, len(some), points.get(own[0].photo), some)
 
-    found_by, masked, lines = {}, 0, []
-    for row in read_manifest(folder.manifest):
-        found_by[row["source"]] = row["faces"][0]["found_by"]
-        masked += row["status"] == "masked"
-        numbers = (f"{value:.2f}" for point in row["five_points"] for value in point)
-        lines.append("\t".join([row["output"].removeprefix(f"{ORIGIN}/"), *numbers]) + "\n")
-    folder.start()
-    folder.write(LANDMARKS, "".join(sorted(lines)).encode())
-    folder.write(PROTOCOL, table)
-    folder.write(PAIRS, format_pairs(renamed))  # last, so an unfinished folder cannot be scored
-    folder.finish()
-    return Built(folder.path, renamed, masked, Counter(found_by.values()))
+    job = _Job(masker, settings, renamed)
+    summary = run_job(folder, job, tasks, Execution(jobs), progress or silent)
+    if problems := "; ".join(dict.fromkeys(summary.problems)):
+        raise MaskgenError(
+            f"some photos are unreadable, and no pair may be left out ({problems}): mend them, "
+            "and run the same command again"
+        )
+    found_by = {row["source"]: row["faces"][0]["found_by"] for row in read_manifest(folder.path)}
+    return Built(folder.path, renamed, summary.counts["masked"], Counter(found_by.values()))
 
 
-@dataclass(frozen=True)
-class _Task:
-    """One photo, and every image that is made from it."""
+@dataclass(slots=True)
+class _Task(Task):
+    """One photo, and images that are made from it. It has the name of the first."""
 
-    item: Item
-    five: Points | None
+    five: Points | None = None
     """The data set's own points for it."""
     appearances: list[Appearance] = field(default_factory=list)
 
-    def describe(self) -> tuple[str, int]:
-        item, five = self.item, None if self.five is None else self.five.tolist()
-        return f"{item.name} {item.size} {item.stamp} {five} {self.appearances}", item.size
-
-    def checksum(self, data: bytes) -> int:
-        return zlib.crc32(b"" if self.five is None else self.five.tobytes(), zlib.crc32(data))
+    def details(self) -> object:
+        return None if self.five is None else self.five.tolist(), self.appearances
 
 
-@dataclass(frozen=True)
-class _Job:
-    folder: RunFolder
+@dataclass
+class _Job(Job[_Task]):
     masker: Masker
     settings: BuildSettings
+    pairs: list[Pair]
 
-    def __call__(self, tasks: list[_Task]) -> Part:
-        part = Part()
-        for task in tasks:
+    stage, seal = "masking", PAIRS  # without its list, an unfinished folder cannot be scored
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"pairs": []}  # only `finish` needs them
+
+    def targets(self, task: _Task) -> list[str]:
+        names = [f"{size}/{each.name}" for each in task.appearances for size in (ORIGIN, ALIGNED)]
+        return [*names, LANDMARKS, PROTOCOL, PAIRS]
+
+    def work(self, tasks: list[tuple[_Task, Output]]) -> None:
+        for task, out in tasks:
             try:
-                part.rows += self._rows(part, task)
+                out.rows = self._rows(task, out)
             except (UnreadableError, NoFaceError) as error:
                 row = {"source": task.item.name, "output": None, "status": "unreadable"}
-                part.rows += [row | {"reason": str(error), "faces": []}] * len(task.appearances)
-        return part
+                out.rows = [row | {"reason": str(error), "faces": []}] * task.results
 
-    def _rows(self, part: Part, task: _Task) -> list[Row]:
+    def finish(self, manifest: Path, out: Output) -> None:
+        lines = []
+        for row in read_manifest(manifest):
+            if not row["output"]:
+                return
+            numbers = (f"{value:.2f}" for point in row["five_points"] for value in point)
+            lines.append("\t".join([row["output"].removeprefix(f"{ORIGIN}/"), *numbers]) + "\n")
+        out.write(LANDMARKS, "".join(sorted(lines)).encode())
+        out.write(PROTOCOL, format_pairs(self.pairs, ("fold", "scenario")))
+        out.write(PAIRS, format_pairs(self.pairs))
+
+    def _rows(self, task: _Task, out: Output) -> list[Row]:
         data = task.item.read()
         photo = decode(data)
         face, five = self._face(photo.pixels, task.five)
-        common: Row = {"five_points": five.round(2).tolist(), "crc32": task.checksum(data)}
+        common: Row = {"five_points": five.round(2).tolist(), "crc32": zlib.crc32(data)}
         if face.found_by in ("five-points", "centre"):
             common["reason"] = "the detector did not find the face"
 
@@ -160,8 +184,7 @@ class _Job:
                 made, entry = files(self.masker.draw(photo.pixels, face, draw)), entry | vars(draw)
             names = [f"{size}/{appearance.name}" for size in (ORIGIN, ALIGNED)]
             for name, content in zip(names, made, strict=True):
-                self.folder.write(name, content)
-            part.files += names
+                out.write(name, content)
             status = "unmasked" if appearance.template is None else "masked"
             row = {"source": task.item.name, "output": names[0], "status": status}
             rows.append(row | common | {"faces": [entry]})
@@ -177,37 +200,3 @@ class _Job:
                 return face_from_five(given), given
         face = face or centre_face(pixels.shape)
         return face, face.five_points.round(2)
-
-
-def _run(job: _Job, tasks: list[_Task], execution: Execution, progress: Progress | None) -> None:
-    folder, shards = job.folder, list(cut_shards(tasks, _Task.describe))
-    plan = Plan.of(shards)
-    folder.start()
-    (folder.path / PAIRS).unlink(missing_ok=True)
-    run_shards(folder, job, shards, plan, execution, progress)
-    folder.write_manifest(part.rows for part in folder.parts(plan.sizes))
-    if problems := folder.tally(plan.sizes).problems:
-        for name in plan.sizes:  # so that they are tried again, even if only a permission changes
-            if folder.tally([name]).problems:
-                (folder.state / name).unlink()
-        raise MaskgenError(
-            f"some photos are unreadable, and no pair may be left out ({'; '.join(problems)}). "
-            f"{folder.manifest} lists them all: mend them, and run the same command again"
-        )
-
-
-def _is_current(folder: RunFolder, tasks: list[_Task]) -> bool:
-    """Tell whether a finished folder has all its images, made from these very photos."""
-    if not folder.is_finished:
-        return False
-    made = {row["output"]: row.get("crc32") for row in read_manifest(folder.manifest)}
-    for task in tasks:
-        try:
-            checksum = task.checksum(task.item.read())
-        except UnreadableError:
-            return False
-        for _, name, *_ in task.appearances:
-            present = all((folder.path / size / name).exists() for size in (ORIGIN, ALIGNED))
-            if not present or made.get(f"{ORIGIN}/{name}") != checksum:
-                return False
-    return True

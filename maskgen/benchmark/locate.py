@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
+from maskgen.containers.run_file import is_run_folder
 from maskgen.containers.sources import list_images
 from maskgen.errors import MaskgenError
 from maskgen.faces.align import ARCFACE_POINTS, alignment_matrix
 from maskgen.files import plain_cell, read_text
 from maskgen.images import Points, is_image_name
-from maskgen.jobs.folder import is_run_folder
 
 ALIGNED, ORIGIN = "aligned", "origin"
 PAIRS, PROTOCOL, LANDMARKS = "pairs.txt", "protocol.tsv", "landmarks.tsv"

@@ -8,23 +8,28 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from maskgen.cli import options
-from maskgen.dataset.settings import FORMATS, NO_FACE, ApplySettings, Execution
+from maskgen.dataset.settings import FORMATS, NO_FACE, ApplySettings
+from maskgen.jobs.settings import Execution
 from maskgen.settings import FACES, FindSettings, MaskSettings
 
 if TYPE_CHECKING:
-    from maskgen.dataset.apply import Summary
+    from maskgen.jobs.job import Summary
 
+_SHEET = "contact_sheet.png"
 _NOTES = {
     "unmasked": "left unmasked by --probability",
     "no_face": "with no face",
     "copied": "of those carried through unmasked",
     "unreadable": "unreadable",
+    "outputs_kept": "of those keep their earlier output, and will be tried again",
     "guessed": "masked at the centre, because no face was found",
     "with_others": "showed other faces too: --faces all masks everyone",
     "renamed": "renamed with ~2 or the like, because another input has the same name",
     "searched": "searched afresh, because --landmarks had no face for these very photos",
     "resumed": "done in an earlier run",
     "kept": "unchanged since an earlier run",
+    "removed": "files of an earlier run removed, because the inputs no longer give them",
+    "renumbered": "class labels numbered anew, as RecordIO cannot hold them: see identities.json",
     "side_files": "side files copied as they are",
     "containers": "passed over: archives among the photos, which are read only as inputs",
     "other_files": "passed over: not photos",
@@ -68,6 +73,7 @@ def _parse_shard(context: click.Context, _: Any, text: str | None) -> tuple[int,
 )
 @options.seed
 @options.jobs
+@click.option("--overwrite", is_flag=True, help="Replace a contact sheet that is not maskgen's.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--shard", metavar="I/N", callback=_parse_shard, help="Do one share of a job array.")
 def command(
@@ -80,13 +86,15 @@ def command(
     """
     started = time.perf_counter()
     mask, find = options.build(MaskSettings, values), options.build(FindSettings, values)
-    execution = options.build(Execution, values, fork=True)
+    execution = options.build(Execution, values)
 
     from maskgen.dataset.apply import mask_dataset
+    from maskgen.files import check_output
     from maskgen.images import sample_portrait
     from maskgen.templates import find_templates
 
     if not inputs:
+        check_output(out / _SHEET, "apply", values["overwrite"])
         click.echo("No input given: using scikit-image's sample portrait (NASA, public domain).")
     if variants is None:
         variants = ApplySettings.variants if inputs else len(find_templates(mask.templates))
@@ -105,8 +113,8 @@ def command(
     if not inputs and summary.manifest and counts["masked"] and not settings.format:
         from maskgen.dataset.sheet import write_run_sheet
 
-        write_run_sheet(summary.manifest, out / "contact_sheet.png")
-        click.echo(f"Contact sheet: {click.format_filename(out / 'contact_sheet.png')}")
+        write_run_sheet(summary.manifest, out / _SHEET)
+        click.echo(f"Contact sheet: {click.format_filename(out / _SHEET)}")
     did_nothing = counts["no_face"] and not counts["masked"] + counts["unmasked"] + counts["copied"]
     if counts["unreadable"] or did_nothing:
         raise SystemExit(1)
@@ -123,5 +131,12 @@ def _print_summary(summary: "Summary", out: Path, seconds: float) -> None:
             options.print_problems(summary.problems)
     if summary.manifest:
         click.echo(f"Manifest: {click.format_filename(out / summary.manifest.name)}")
+    elif summary.missing:
+        shares = ", ".join(map(str, summary.missing[:20])) + ", ..." * (len(summary.missing) > 20)
+        click.echo(
+            f"This share is done, but there is no new manifest yet. Missing shares: {shares}. They "
+            "are still to finish, or must run again because their inputs changed. The last one "
+            "combines them all, and so does a run without --shard."
+        )
     else:
-        click.echo("This share is done. The last share to finish combines them all.")
+        click.echo("Every share is done. One that is still running combines them all.")

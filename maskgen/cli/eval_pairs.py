@@ -77,8 +77,8 @@ def command(
     from maskgen.benchmark.datasets import open_benchmark
     from maskgen.benchmark.evaluate import evaluate, open_baseline
     from maskgen.benchmark.results import format_results, to_json
+    from maskgen.containers.run_file import RUN_FILE
     from maskgen.files import write_bytes
-    from maskgen.jobs.folder import RUN_FILE
     from maskgen.models.registry import load_models
 
     for output, suffixes in ((json_path, (".json",)), (report, (".html", ".htm"))):

@@ -38,7 +38,7 @@ def command(images: Path, out: Path, **values: Any) -> None:
 
     from maskgen.recognition.study.sweep import run_study
 
-    extras = {name: values[name] for name in ("cache", "device", "jobs")}
+    extras = {name: values[name] for name in ("cache", "overwrite", "device", "jobs")}
     with options.resumable(), options.progress_bar() as progress:
         studied = run_study(images, out, study, settings, data, progress=progress, **extras)
     if shared.is_first_process():

@@ -52,7 +52,9 @@ def command(images: Path, out: Path, **values: Any) -> None:
 
     from maskgen.recognition.training.train import train
 
-    extras = {name: values[name] for name in ("cache", "onnx", "compact", "device", "jobs")}
+    extras = {
+        name: values[name] for name in ("cache", "onnx", "compact", "overwrite", "device", "jobs")
+    }
     with options.resumable(), options.progress_bar() as progress:
         trained = train(images, out, settings, data, progress=progress, **extras)
     if not shared.is_first_process():

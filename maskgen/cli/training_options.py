@@ -106,6 +106,7 @@ _SHARED = (
     ),
     click.option("--device", type=click.Choice(DEVICES), default="auto"),
     options.jobs,
+    options.overwrite,
 )
 
 

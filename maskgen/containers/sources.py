@@ -8,9 +8,9 @@ from pathlib import Path
 
 from maskgen.containers import archives, recordio
 from maskgen.containers.items import Item, file_item
+from maskgen.containers.run_file import RUN_FILE, is_run_folder
 from maskgen.errors import MaskgenError, SettingsError
 from maskgen.images import is_image_name
-from maskgen.jobs.folder import RUN_FILE, is_run_folder
 
 
 @dataclass(frozen=True)

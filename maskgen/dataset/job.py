@@ -2,116 +2,112 @@
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from maskgen.dataset import labels
 from maskgen.dataset.settings import ApplySettings
 from maskgen.dataset.sinks import Sink
-from maskgen.dataset.tasks import Task
+from maskgen.dataset.tasks import ApplyTask
 from maskgen.errors import NoFaceError, UnreadableError
-from maskgen.faces import Face, centre_face, dlib_models
+from maskgen.faces import Face, centre_face
 from maskgen.faces.search import Search, search
 from maskgen.images import Image, Photo, decode, encode
-from maskgen.jobs.folder import Part
-from maskgen.jobs.manifest import Row, rows_at
-from maskgen.jobs.stored import NO_FACE, glimpse, stored_faces, stored_miss
+from maskgen.jobs.job import Job
+from maskgen.jobs.manifest import Row
+from maskgen.jobs.parts import Output, Part
+from maskgen.jobs.stored import NO_FACE, eye_pixels
 from maskgen.masking.draw import Coverage
 from maskgen.masking.masker import Masker, rng_for
 
 _PIXELS_AT_ONCE = 8_000_000
 
 
-class _Output(NamedTuple):
-    row: Row
-    data: bytes | None
-    """The encoded image, if one is to be written."""
-    covered: list[Coverage]
-
-
 @dataclass
 class _Input:
-    """One task on its way through the stages. It has a photo only if there is drawing to do."""
+    """A decoded photo, on its way through the search."""
 
-    task: Task
+    task: ApplyTask
+    out: Output
     data: bytes = b""
     photo: Photo | None = None
     found: Search | None = None
-    earlier: list[Row] = field(default_factory=list)
     fault: UnreadableError | None = None
 
 
-@dataclass(frozen=True)
-class ApplyJob:
-    """Takes photos through each stage together, which keeps that stage in the processor's cache."""
+@dataclass
+class ApplyJob(Job[ApplyTask]):
+    """Decodes, searches and draws a group of photos, one stage after another."""
 
     settings: ApplySettings
     masker: Masker
     sink: Sink
-    landmarks: Path | None = None
+    landmarks: bool = False
     same_search: bool = False
     """The landmarks come from the search that this run would make, so its misses stand."""
 
-    def __call__(self, tasks: list[Task]) -> Part:
-        part, group, pixels = Part(), [], 0
-        for task in tasks:
-            group.append(entry := self._read(part, task))
-            pixels += entry.photo.pixels.size // 3 if entry.photo else 0
-            if pixels >= _PIXELS_AT_ONCE or task is tasks[-1]:
-                self._finish(part, group)
-                group, pixels = [], 0
-        for row in part.rows:
-            count_row(part, row)
-        return part
+    def __post_init__(self) -> None:
+        self.stage, self.packs = "masking", self.settings.format != "folder"
 
-    def preload(self) -> None:
-        """Load now what the first shard would, so that forked workers share one copy."""
-        self.masker.preload()
-        if not self.landmarks:
-            dlib_models.preload(detector=not self.settings.find.aligned)
+    def targets(self, task: ApplyTask) -> Iterator[str]:
+        for name in self.sink.targets(task):
+            yield name
+            if self.settings.labels:
+                yield from (labels.label_name(name), labels.COCO)
 
-    def _read(self, part: Part, task: Task) -> _Input:
-        entry = _Input(task)
-        if task.item.is_image:
+    def work(self, tasks: list[tuple[ApplyTask, Output]]) -> None:
+        group, pixels = [], 0
+        for task, out in tasks:
+            group.append(entry := _Input(task, out))
             try:
                 entry.data = task.item.read()
-                entry.earlier = self._earlier_rows(part, task, entry.data)
-                entry.photo = None if entry.earlier else decode(entry.data)
+                if task.item.is_image:
+                    entry.photo = decode(entry.data)
+                    pixels += entry.photo.pixels.size // 3
             except UnreadableError as error:
                 entry.fault = error
-        return entry
+            if pixels >= _PIXELS_AT_ONCE or task is tasks[-1][0]:
+                self._find(group)
+                for entry in group:
+                    self._store(entry)
+                group, pixels = [], 0
 
-    def _finish(self, part: Part, group: list[_Input]) -> None:
-        self._find(part, group)
-        for entry in group:
-            try:
-                if entry.fault:
-                    raise entry.fault
-                if not entry.task.item.is_image:
-                    self.sink.carry(part, entry.task)
-                outputs = self._outputs(entry, entry.photo) if entry.photo else ()
-                stored = [self._store(part, entry, *output) for output in enumerate(outputs)]
-                rows = entry.earlier + stored
-            except UnreadableError as error:
-                fields = {"status": "unreadable", "reason": str(error)}
-                fields |= self.sink.hold_place(part, entry.task)
-                variants = range(self.settings.variants)
-                rows = [self._row(entry.task, variant) | fields for variant in variants]
-            self._remove_stale(entry.task, rows)
-            part.rows += rows
+    def join(self, parts: list[Part], out: Output) -> Iterator[bytes]:
+        return self.sink.join(parts, out)
 
-    def _row(self, task: Task, variant: int) -> Row:
-        row: Row = {"source": task.item.name, "output": None, "status": None, "faces": []}
-        if task.name != task.item.name:
+    def finish(self, manifest: Path, out: Output) -> None:
+        if self.settings.labels:
+            with out.open(labels.COCO) as file:
+                labels.write_coco(manifest, file)
+
+    def _store(self, entry: _Input) -> None:
+        task, out = entry.task, entry.out
+        try:
+            if entry.fault:
+                raise entry.fault
+            if entry.photo:
+                out.rows += self._variants(entry, entry.photo)
+            else:
+                self.sink.carry(out, task)
+        except UnreadableError as error:
+            fields = {"status": "unreadable", "reason": str(error)}
+            fields |= self.sink.hold_place(out, task)
+            out.rows = [self._row(task, variant) | fields for variant in range(task.results)]
+
+    def _row(self, task: ApplyTask, variant: int) -> Row:
+        item = task.item
+        row: Row = {"source": item.name, "output": None, "status": None, "faces": []}
+        if task.name != item.name:
             row["name"] = task.name
+        if item.shard and task.name != f"{item.shard}/{item.name}":
+            row["shard"] = item.shard
         if self.settings.variants > 1:
             row["variant"] = variant + 1
         return row
 
-    def _chosen(self, task: Task) -> list[bool]:
+    def _chosen(self, task: ApplyTask) -> list[bool]:
         """Tell which of a photo's variants are to get a mask."""
         settings = self.settings
         if settings.probability == 1:
@@ -119,20 +115,17 @@ class ApplyJob:
         chances = rng_for(settings.seed, task.item.name, "chosen").random(settings.variants)
         return (chances < settings.probability).tolist()
 
-    def _find(self, part: Part, group: list[_Input]) -> None:
+    def _find(self, group: list[_Input]) -> None:
         unknown, everyone = [], self.settings.find.faces == "all"
         for entry in group:
             if entry.photo and (self.settings.labels or any(self._chosen(entry.task))):
-                if self.landmarks and (offsets := entry.task.stored):
-                    entry.found = stored_faces(
-                        self.landmarks, offsets, entry.data, entry.photo.pixels, everyone
-                    )
-                    missed = entry.found is None and self.same_search
-                    if missed and stored_miss(self.landmarks, offsets, entry.data):
+                if stored := entry.task.stored:
+                    entry.found = stored.faces(entry.data, entry.photo.pixels, everyone)
+                    if entry.found is None and self.same_search and stored.is_miss(entry.data):
                         entry.found = self._or_guess(Search([]), entry.photo.pixels)
                 if entry.found is None:
                     unknown.append((entry, entry.photo.pixels))
-        part.counts["searched"] += len(unknown) if self.landmarks else 0
+                    entry.out.counts["searched"] += self.landmarks
         searches = search([pixels for _, pixels in unknown], self.settings.find) if unknown else []
         for (entry, pixels), found in zip(unknown, searches, strict=True):
             entry.found = self._or_guess(found, pixels)
@@ -141,18 +134,19 @@ class ApplyJob:
         guess = not found.faces and self.settings.no_face == "centre"
         return Search([centre_face(pixels.shape)]) if guess else found
 
-    def _outputs(self, entry: _Input, photo: Photo) -> Iterator[_Output]:
-        """Draw each variant. No template repeats until all are used."""
+    def _variants(self, entry: _Input, photo: Photo) -> Iterator[Row]:
+        """Draw and store each variant. No template repeats until all are used."""
         found, names, settings = entry.found or Search([]), self.masker.names, self.settings
-        rng = rng_for(self.settings.seed, entry.task.item.name)
+        task, out = entry.task, entry.out
+        rng = rng_for(settings.seed, task.item.name)
         order = rng.random(len(names)).argsort()
         about: Row = {"size": list(photo.pixels.shape[1::-1]), "crc32": zlib.crc32(entry.data)}
         if found.faces:
-            about["glimpse"] = glimpse(photo.pixels, found.faces[0]).hex()
+            about["eye_pixels"] = eye_pixels(photo.pixels, found.faces[0]).hex()
         if found.others:
             about["other_faces"] = found.others
-        for variant, chosen in enumerate(self._chosen(entry.task)):
-            row = self._row(entry.task, variant) | about
+        for variant, chosen in enumerate(self._chosen(task)):
+            row = self._row(task, variant) | about
             pixels = photo.pixels.copy() if self.settings.variants > 1 else photo.pixels
             template = names[order[variant % len(names)]]
             covered = self._draw(row, pixels, found.faces if chosen else [], rng, template)
@@ -164,21 +158,18 @@ class ApplyJob:
                 row["status"] = "masked"
                 if found.faces[0].found_by == "centre":
                     row["reason"] = "no face was found, so the mask is at the centre"
-            data = None
+                    out.counts["guessed"] += 1
+            out.counts["with_others"] += bool(found.others)
             if (row["status"], settings.no_face, settings.format) != ("no_face", "skip", "folder"):
                 changed = covered or photo.tagged
                 data = encode(replace(photo, pixels=pixels)) if changed else entry.data
-            yield _Output(row, data, covered)
-
-    def _store(self, part: Part, entry: _Input, variant: int, output: _Output) -> Row:
-        row, data, covered = output
-        if data is None:
-            return row
-        row |= self.sink.add(part, entry.task, variant, data)
-        if self.settings.labels:
-            row["label"] = labels.label_name(row["output"])
-            self.sink.write(part, row["label"], labels.coverage_png(row["size"][::-1], covered))
-        return row
+                row |= self.sink.add(out, task, variant, data)
+                out.counts["copied"] += row["status"] == "no_face"
+                out.counts["renamed"] += "name" in row and "key" not in row
+                if settings.labels:
+                    row["label"] = labels.label_name(row["output"])
+                    out.write(row["label"], labels.coverage_png(pixels.shape, covered))
+            yield row
 
     def _draw(
         self, row: Row, pixels: Image, faces: list[Face], rng: np.random.Generator, first: str
@@ -196,36 +187,3 @@ class ApplyJob:
             if self.settings.labels:
                 row["faces"][0]["outline"] = labels.outline(covered[-1])
         return covered
-
-    def _remove_stale(self, task: Task, rows: list[Row]) -> None:
-        """Remove what an earlier run made of an input that now gives no output."""
-        if not task.earlier or any(row["output"] for row in rows):
-            return
-        folder = self.sink.folder
-        for variant, row in enumerate(rows_at(folder.manifest, task.earlier)):
-            if row["output"] == (name := self.sink.path(task, variant)):
-                (folder.path / name).unlink(missing_ok=True)
-                (folder.path / labels.label_name(name)).unlink(missing_ok=True)
-
-    def _earlier_rows(self, part: Part, task: Task, data: bytes) -> list[Row]:
-        """Return this folder's rows for an input that is unchanged and still has its outputs."""
-        if not task.earlier:
-            return []
-        rows = rows_at(self.sink.folder.manifest, task.earlier)
-        checksum = zlib.crc32(data)
-        files = [row[name] for row in rows for name in ("output", "label") if row.get(name)]
-        if len(rows) != self.settings.variants or any(r.get("crc32") != checksum for r in rows):
-            return []
-        if not all((self.sink.folder.path / file).exists() for file in files):
-            return []
-        part.counts["kept"] += 1
-        part.files += files
-        return rows
-
-
-def count_row(part: Part, row: Row) -> None:
-    """Count what the summary mentions, beyond the status."""
-    part.counts["with_others"] += "other_faces" in row
-    part.counts["guessed"] += any(face["found_by"] == "centre" for face in row["faces"])
-    part.counts["copied"] += row["status"] == "no_face" and row["output"] is not None
-    part.counts["renamed"] += "name" in row and row["output"] is not None and "key" not in row

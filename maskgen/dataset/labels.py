@@ -3,12 +3,11 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
 
-from maskgen.files import atomic
 from maskgen.jobs.manifest import Row, read_manifest
 from maskgen.masking.draw import Coverage
 from maskgen.settings import WEARS
@@ -38,20 +37,19 @@ def outline(coverage: Coverage) -> list[list[float]]:
     return [((p + 0.5) / 2 + corner).ravel().tolist() for p in polygons if len(p) >= 3]
 
 
-def write_coco(manifest: Path, scratch: Path) -> None:
-    """Write coco.json beside a manifest, one entry at a time."""
+def write_coco(manifest: Path, file: BinaryIO) -> None:
+    """Write the COCO file of a manifest, one entry at a time."""
     sections = {
         "images": (image for image, _ in _images(manifest)),
         "annotations": _annotations(manifest),
         "categories": ({"id": number, "name": name} for number, name in enumerate(CLASSES, 1)),
     }
-    with atomic(manifest.with_name(COCO), scratch) as temporary, temporary.open("w") as file:
-        file.write('{"info": {"description": "Faces masked by maskgen"}')
-        for section, entries in sections.items():
-            file.write(f',\n"{section}": [')
-            file.writelines(f"{',' * bool(n)}\n{json.dumps(e)}" for n, e in enumerate(entries))
-            file.write("]")
-        file.write("}\n")
+    file.write(b'{"info": {"description": "Faces masked by maskgen"}')
+    for section, entries in sections.items():
+        file.write(f',\n"{section}": ['.encode())
+        file.writelines(f"{',' * bool(n)}\n{json.dumps(e)}".encode() for n, e in enumerate(entries))
+        file.write(b"]")
+    file.write(b"}\n")
 
 
 def _images(manifest: Path) -> Iterator[tuple[dict[str, Any], Row]]:

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from maskgen.faces import Face
-from maskgen.images import Image, read_image, write_image
+from maskgen.images import Image, read_image
 from maskgen.jobs.manifest import read_manifest
-from maskgen.sheets import contact_sheet
+from maskgen.sheets import contact_sheet, write_sheet
 
 
 def head(image: Image, face: Face) -> Image:
@@ -27,4 +27,5 @@ def write_run_sheet(manifest: Path, path: Path) -> None:
         head(read_image(manifest.parent / row["output"]), Face.from_dict(row["faces"][0]))
         for row in masked
     ]
-    write_image(path, contact_sheet(tiles, [row["faces"][0]["template"] for row in masked]))
+    sheet = contact_sheet(tiles, [row["faces"][0]["template"] for row in masked])
+    write_sheet(path, sheet, "apply")

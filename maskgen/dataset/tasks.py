@@ -3,35 +3,34 @@
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from maskgen.containers.archives import split_key
-from maskgen.containers.items import Item
+from maskgen.containers.run_file import RUN_FILE
 from maskgen.containers.sources import Source
 from maskgen.dataset.labels import COCO
-from maskgen.jobs.folder import RUN_FILE
+from maskgen.jobs.job import Task
 from maskgen.jobs.manifest import MANIFEST
+from maskgen.jobs.parts import LEDGER
+from maskgen.jobs.stored import Stored
+
+IDENTITIES = "identities.json"
 
 
 @dataclass(slots=True)
-class Task:
-    item: Item
-    name: str
-    """The item's name, with `~2` or the like where an earlier input has the same."""
-    number: int
-    """Its place in the run."""
-    folder_label: int = 0
-    """The number of its folder, for formats that need identities as numbers."""
-    stored: list[int] | None = None
-    """Where its rows start in the manifest that supplies the landmarks."""
-    earlier: list[int] | None = None
-    """The same in the output folder's own manifest."""
+class ApplyTask(Task):
+    """Its name is the item's, with `~2` or the like where an earlier input has the same."""
 
-    def describe(self) -> tuple[str, int]:
-        size = self.item.size
-        return f"{self.name} {size} {self.item.stamp} {self.number} {self.folder_label}", size
+    number: int = 0
+    """Its place in the run, in a format that numbers its samples."""
+    folder_label: int = 0
+    """The number of its folder, likewise."""
+    stored: Stored | None = None
+
+    def details(self) -> object:
+        return self.item.shard, self.item.home, self.number, self.folder_label
 
 
 def _key(name: str) -> int:
@@ -44,8 +43,8 @@ def _key(name: str) -> int:
 class Names:
     """Hands out relative paths that can all exist in one folder."""
 
-    def __init__(self) -> None:
-        self._files = set(map(_key, (RUN_FILE, MANIFEST, COCO)))
+    def __init__(self, reserved: Iterable[str] = ()) -> None:
+        self._files = set(map(_key, (RUN_FILE, MANIFEST, LEDGER, COCO, *reserved)))
         self._folders: set[int] = set()
         self._repeats: Counter[str] = Counter()
 
@@ -65,13 +64,25 @@ class Names:
         self._files.add(_key(name))
         return name
 
+    def take_sample(self, key: str, extensions: list[str]) -> str:
+        """Return a key under which a sample's side files all have free names, and take those."""
+        while True:
+            free = self.take(key)
+            sides = {_key(f"{free}.{extension}") for extension in extensions}
+            if self._files.isdisjoint(sides) and self._folders.isdisjoint(sides):
+                self._files |= sides
+                return free
 
-def make_tasks(sources: list[Source], format: str, skipped: Counter[str]) -> Iterator[Task]:
+
+def make_tasks(
+    sources: list[Source], format: str, variants: int, skipped: Counter[str]
+) -> Iterator[ApplyTask]:
     """List a run's inputs in order. Names are remembered only where two can be the same."""
     kinds = {source.kind for source in sources}
     in_own_shards = kinds == {format} == {"webdataset"}
     may_clash = len(sources) > 1 or kinds & {"zip", "tar", "webdataset"}
-    names = Names() if may_clash and not in_own_shards else None
+    reserved = [IDENTITIES, "train.rec", "train.idx"] * (format == "recordio")
+    names = Names(reserved) if may_clash and not in_own_shards else None
     shard_names = Names()
     folders: dict[str, int] = {}
     number = 0
@@ -82,13 +93,14 @@ def make_tasks(sources: list[Source], format: str, skipped: Counter[str]) -> Ite
             if names and item.shard and not item.fault:  # its side files go by its key
                 key, extension = split_key(name)
                 if key != sample[0]:
-                    sample = key, names.take(key)
+                    sample = key, names.take_sample(key, [side for side, _ in item.sides])
                 name = f"{sample[1]}.{extension}".removesuffix(".")
-            task = Task(item, names.take(name) if names else name, number)
+            task = ApplyTask(item, names.take(name) if names else name)
             if in_own_shards:
                 item.shard = shard = shard or shard_names.take(str(item.shard))
                 task.name = f"{shard}/{item.name}"
-            elif format != "folder" and item.is_image:
+            elif format == "webdataset" and item.is_image:
+                task.number, number = number, number + 1
                 task.folder_label = folders.setdefault(item.folder, len(folders))
-            number += item.is_image
+            task.results = variants if item.is_image else 1
             yield task

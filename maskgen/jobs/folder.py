@@ -1,74 +1,28 @@
-"""An output folder: whose it is, what is done in it, and how it is finished.
+"""An output folder: whose it is, and who is writing to it."""
 
-While a run is unfinished, each shard that is done has a part file in `.maskgen/`. Finishing joins
-the parts into the manifest and removes that folder.
-"""
-
+import errno
 import json
-import os
-import shutil
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import cv2
 
 from maskgen import __version__
+from maskgen.containers.run_file import RUN_FILE, read_run
 from maskgen.errors import MaskgenError
-from maskgen.files import TEMPORARY_PREFIX, atomic, write_bytes
+from maskgen.files import TEMPORARY_PREFIX, write_bytes
 from maskgen.images import is_image_name
-from maskgen.jobs.manifest import MANIFEST, Row, dump_row
+from maskgen.jobs.lock import remove_lock, try_lock
+from maskgen.jobs.manifest import MANIFEST
 
-RUN_FILE = "run.json"
 FORMAT = 1
 
-_STATE = ".maskgen"
+_STATE, _LOCK = ".maskgen", "lock"
 _LITTER = (_STATE, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found")
-_PROBLEMS_SHOWN = 5
-
-
-@dataclass
-class Part:
-    """What a job made of one shard."""
-
-    rows: list[Row] = field(default_factory=list)
-    counts: Counter[str] = field(default_factory=Counter)
-    """Anything to add up over the run. Statuses are counted without being asked for."""
-    files: list[str] = field(default_factory=list)
-    """The files written. If one is gone, the shard is done again."""
-    blob: bytearray = field(default_factory=bytearray)
-    layout: list[Any] = field(default_factory=list)
-    """For container formats: the bytes that go into them, and a description in JSON values."""
-
-
-@dataclass(frozen=True)
-class StoredPart:
-    layout: list[Any]
-    rows: bytes
-    blob: bytes
-
-
-@dataclass
-class Tally:
-    """What a run's rows add up to."""
-
-    counts: Counter[str] = field(default_factory=Counter)
-    problems: list[str] = field(default_factory=list)
-    """The first few unreadable inputs, with their reasons."""
-
-    def add(self, counts: Mapping[str, int], found: list[str]) -> None:
-        self.counts.update(counts)
-        self.problems += found[: _PROBLEMS_SHOWN - len(self.problems)]
-
-
-def problems(rows: list[Row]) -> list[str]:
-    """Name each unreadable input once, with its reason."""
-    unreadable = (row for row in rows if row["status"] == "unreadable")
-    return list(dict.fromkeys(f"{row['source']}: {row['reason']}" for row in unreadable))
 
 
 def check_apart(out: Path, inputs: Iterable[Path]) -> None:
@@ -82,19 +36,6 @@ def check_apart(out: Path, inputs: Iterable[Path]) -> None:
             )
 
 
-def _read_run(folder: Path) -> dict[str, Any] | None:
-    try:
-        run = json.loads((folder / RUN_FILE).read_bytes())
-        return run if "maskgen" in run["versions"] and "format" in run else None
-    except (OSError, ValueError, KeyError, TypeError, RecursionError):
-        return None
-
-
-def is_run_folder(folder: Path) -> bool:
-    """Tell whether maskgen wrote this folder."""
-    return _read_run(folder) is not None
-
-
 class RunFolder:
     """An output folder that is new, empty, or from a run with the same settings. It pickles."""
 
@@ -103,15 +44,12 @@ class RunFolder:
         path: str | Path,
         command: str,
         settings: dict[str, Any],
-        seed: int,
+        seed: int = 0,
         any_version: bool = False,
     ) -> None:
-        """Check the folder. Nothing is written before `start`.
-
-        `any_version` lets this version go on with a run that another one began.
-        """
-        self.path = Path(path).resolve()
-        self.state = self.path / _STATE
+        """`any_version` lets this version go on with a run that another one began."""
+        self.path, self._any_version = Path(path).resolve(), any_version
+        self.state, self.manifest = self.path / _STATE, self.path / MANIFEST
         run = {
             "format": FORMAT,
             "command": command,
@@ -122,113 +60,110 @@ class RunFolder:
         self._run = json.dumps(run, indent=2, default=lambda number: number.item()) + "\n"
         if not self.path.is_dir() and (self.path.exists() or is_image_name(self.path.name)):
             raise MaskgenError(f"the output is a folder, and {path} names a file")
+
+    @contextmanager
+    def lock(self, shared: bool = False, wait: bool = False) -> Iterator[None]:
+        """Hold the folder, once it is known to be this run's. Refuse it if another run has it.
+
+        The shares of a job array hold it `shared`. With `wait`, the other run is waited for.
+        """
+        while True:
+            with self.try_lock(shared) as locked:
+                if locked:
+                    self._check()
+                    yield
+                    return
+            with suppress(FileNotFoundError):
+                # A share waits only for another share, which leaves the file empty.
+                if not wait and (not shared or (self.state / _LOCK).stat().st_size):
+                    raise MaskgenError(
+                        f"another run is writing to {self.path}: wait for it to end, or choose "
+                        "another output folder"
+                    )
+            time.sleep(0.05)
+
+    @contextmanager
+    def try_lock(self, shared: bool = False, mark: bool = True) -> Iterator[bool]:
+        """Give whether the folder could be locked. A run that is refused leaves no trace."""
+        path = self.state / _LOCK
+        made = [self.state, *(folder for folder in self.state.parents if not folder.exists())]
+        tidy = not path.exists()
+        try:
+            file = try_lock(path, shared)
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EROFS) or not self.manifest.exists():
+                raise MaskgenError(f"cannot write {self.path}: {error.strerror}") from error
+            file, read_only = None, True  # it can be checked, and this run cannot change it
+        else:
+            read_only = False
+        if not file:
+            yield read_only
+            return
+        try:
+            file.truncate(0)
+            file.write(b"1" * (mark and not shared))
+            yield True
+            tidy = True
+        finally:
+            with suppress(OSError):
+                if shared:
+                    file.close()
+                if tidy and (last := try_lock(path) if shared else file):
+                    remove_lock(path, last)
+                    for folder in made:
+                        folder.rmdir()
+            file.close()
+
+    def _check(self) -> None:
         names = (p.name for p in self.path.glob("*") if not p.name.startswith(TEMPORARY_PREFIX))
         own = next((name for name in names if name not in _LITTER), None)
-        earlier = _read_run(self.path)  # read second: a job array's other tasks may be starting
+        earlier = read_run(self.path)  # read second: a job array's other tasks may be starting
+        now = json.loads(self._run)
         if earlier is None and own:
             raise MaskgenError(
-                f"{path} holds files that maskgen did not write, such as {own}: "
+                f"{self.path} holds files that maskgen did not write, such as {own}: "
                 "choose a new or empty output folder"
             )
-        if earlier and any_version:
-            earlier["versions"] = run["versions"]
-        if earlier and (change := next(_changes(earlier, json.loads(self._run)), None)):
+        if earlier and self._any_version:
+            earlier["versions"] = now["versions"]
+        if earlier and (change := next(_changes(earlier, now), None)):
             raise MaskgenError(
-                f"{path} holds a run with other settings ({change}): "
+                f"{self.path} holds a run with other settings ({change}): "
                 "choose another output folder, or repeat those settings"
             )
 
-    @property
-    def manifest(self) -> Path:
-        return self.path / MANIFEST
-
-    @property
-    def is_finished(self) -> bool:
-        return self.manifest.exists() and not self.state.exists()
-
     def shares_setting(self, other: Path, name: str) -> bool:
         """Tell whether another folder's run had these versions, and this value of a setting."""
-        ours, theirs = json.loads(self._run), _read_run(other) or {}
+        ours, theirs = json.loads(self._run), read_run(other) or {}
         settings = theirs.get("settings")
         same = isinstance(settings, dict) and settings.get(name) == ours["settings"][name]
         return same and theirs["versions"] == ours["versions"]
 
     def start(self) -> None:
-        """Claim the folder."""
-        write_bytes(self.path / RUN_FILE, self._run.encode(), self._make_state())
-
-    def _make_state(self) -> Path:
+        """Bind the folder to these settings. Of shares that differ, the first one wins."""
+        path = self.state / "starting"
+        while not (file := try_lock(path)):
+            time.sleep(0.01)
         try:
-            self.state.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise MaskgenError(f"cannot write {self.path}: {error.strerror}") from error
-        return self.state
-
-    def write(self, name: str, data: bytes) -> None:
-        """Write a whole file at a relative path. A kill leaves no trace outside `.maskgen/`."""
-        write_bytes(self.path / name, data, self.state)
-
-    def save_part(self, name: str, part: Part) -> None:
-        rows = b"".join(map(dump_row, part.rows))
-        header = {
-            "counts": part.counts + Counter(row["status"] for row in part.rows),
-            "problems": problems(part.rows),
-            "files": part.files,
-            "rows": len(rows),
-        }
-        data = dump_row(header) + dump_row({"layout": part.layout}) + rows + part.blob
-        write_bytes(self.state / name, data)
-
-    def has_part(self, name: str) -> bool:
-        """Tell whether a shard is done, and its files are still there."""
-        try:
-            files = self._header(name)["files"]
-        except (OSError, ValueError):
-            return False
-        return all(os.path.exists(f"{self.path}/{file}") for file in files)  # noqa: PTH110
-
-    def _header(self, name: str) -> dict[str, Any]:
-        with (self.state / name).open("rb") as file:
-            return json.loads(file.readline())
-
-    def parts(self, names: Iterable[str]) -> Iterator[StoredPart]:
-        for name in names:
-            with (self.state / name).open("rb") as file:
-                header, layout = json.loads(file.readline()), json.loads(file.readline())["layout"]
-                yield StoredPart(layout, file.read(header["rows"]), file.read())
-
-    def tally(self, names: Iterable[str]) -> Tally:
-        tally = Tally()
-        for header in map(self._header, names):
-            tally.add(header["counts"], header["problems"])
-        return tally
-
-    def claim_finishing(self, shard: tuple[int, int]) -> bool:
-        """Return True to only one share of a job array, and to that one again if it is rerun."""
-        marker, share = self.state / "finishing", f"{shard[0] % shard[1]}/{shard[1]}"
-        with suppress(OSError), marker.open("x") as file:
-            file.write(share)
-        try:
-            return marker.read_text() == share
-        except OSError:
-            return False
-
-    def write_manifest(self, rows: Iterable[bytes]) -> None:
-        with atomic(self.manifest, self.state) as temporary, temporary.open("wb") as file:
-            file.writelines(rows)
+            self._check()
+            write_bytes(self.path / RUN_FILE, self._run.encode(), self.state)
+        finally:
+            with suppress(OSError):
+                remove_lock(path, file)
 
     def finish(self) -> None:
-        """Remove the parts, once the manifest and all else is written."""
+        """Remove what only an unfinished run needs."""
         # Freeing a large file waits for the disk, so several are removed at once.
         with ThreadPoolExecutor(16) as pool:
-            for part in self.state.glob("*-*"):
-                pool.submit(part.unlink)
-        shutil.rmtree(self.state, ignore_errors=True)
+            for path in self.state.glob("*"):
+                if path.name != _LOCK:
+                    pool.submit(path.unlink)
 
 
 def _changes(earlier: Any, now: Any, name: str = "") -> Iterator[str]:
+    """Describe each difference. A setting that one side lacks is taken to be off."""
     if isinstance(earlier, dict) and isinstance(now, dict):
         for key in now | earlier:
-            yield from _changes(earlier.get(key), now.get(key), key)
+            yield from _changes(earlier.get(key, False), now.get(key, False), key)
     elif earlier != now:
         yield f"{name} was {str(earlier)[:80]}, and is now {str(now)[:80]}"

@@ -1,12 +1,9 @@
 """manifest.jsonl: one row for each input and variant."""
 
 import json
-from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from maskgen.errors import MaskgenError
 
@@ -16,7 +13,7 @@ Row = dict[str, Any]
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
 
 
-def dump_row(row: Row) -> bytes:
+def dump_row(row: object) -> bytes:
     """Return one line. A file name that is not UTF-8 is kept through JSON's escapes."""
     return _ENCODER.encode(row).encode(errors="backslashreplace") + b"\n"
 
@@ -26,11 +23,12 @@ def row_name(row: Row) -> str:
     return row["name" if "name" in row else "source"]
 
 
-def _manifest_file(path: Path) -> Path:
+def manifest_file(path: Path) -> Path:
     return path / MANIFEST if path.is_dir() else path
 
 
-def _rows_at(path: Path) -> Iterator[tuple[int, Row]]:
+def rows_with_offsets(path: Path) -> Iterator[tuple[int, Row]]:
+    """Stream a manifest's rows, each after the offset at which it starts."""
     offset = 0
     try:
         with path.open("rb") as file:
@@ -54,40 +52,12 @@ def _rows_at(path: Path) -> Iterator[tuple[int, Row]]:
 
 def read_manifest(path: str | Path) -> Iterator[Row]:
     """Stream the rows of a manifest, or of the run folder that holds one."""
-    return (row for _, row in _rows_at(_manifest_file(Path(path))))
+    return (row for _, row in rows_with_offsets(manifest_file(Path(path))))
 
 
-class ManifestIndex:
-    """Finds an input's rows in a manifest of any length, keeping 17 bytes a row in memory."""
-
-    def __init__(self, path: str | Path) -> None:
-        self.path = _manifest_file(Path(path)).absolute()
-        hashes, offsets = array("q"), array("q")
-        for offset, row in _rows_at(self.path):
-            hashes.append(hash(row_name(row)))
-            offsets.append(offset)
-        order = np.argsort(hashes, kind="stable")
-        self._hashes, self._offsets = np.asarray(hashes)[order], np.asarray(offsets)[order]
-        self.asked = np.zeros(len(order), bool)
-
-    def offsets(self, name: str) -> list[int]:
-        """Return where the rows of this name start, for `rows_at` in any process."""
-        wanted = hash(name)
-        rows = slice(self._hashes.searchsorted(wanted), self._hashes.searchsorted(wanted, "right"))
-        self.asked[rows] = True
-        return self._offsets[rows].tolist()
-
-    def unasked(self) -> Iterator[Row]:
-        """Stream the rows that no call of `offsets` has named."""
-        for offset in self._offsets[~self.asked]:
-            yield from rows_at(self.path, [offset])
-
-
-def rows_at(path: Path, offsets: list[int]) -> list[Row]:
-    """Read the rows that start at these offsets."""
-    rows = []
+def rows_at(path: Path, offsets: Iterable[int]) -> Iterator[Row]:
+    """Stream the rows that start at these offsets."""
     with path.open("rb") as file:
         for offset in offsets:
             file.seek(offset)
-            rows.append(json.loads(file.readline()))
-    return rows
+            yield json.loads(file.readline())

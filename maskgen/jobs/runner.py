@@ -1,108 +1,280 @@
-"""Run a job over shards, in parallel, skipping those that are done."""
+"""The one runner: survey the folder, do the shards that are missing, and join them."""
 
 import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple
 
-from maskgen.dataset.settings import Execution
 from maskgen.errors import MaskgenError
-from maskgen.jobs.folder import Part, RunFolder
+from maskgen.files import atomic
+from maskgen.jobs.earlier import Earlier, Place, list_parts, present
+from maskgen.jobs.folder import RunFolder
+from maskgen.jobs.job import AnyTask, Job, Summary, Task
+from maskgen.jobs.manifest import MANIFEST, dump_row
+from maskgen.jobs.parts import Entry, Output, Part, PartWriter, read_entries
 from maskgen.jobs.progress import Progress, silent
+from maskgen.jobs.settings import Execution
 from maskgen.jobs.workers import parallel_map
 
-Task = TypeVar("Task")
-
-SHARD_TASKS = 128
+SHARD_RESULTS = 128
 SHARD_BYTES = 2**21
 
 _RESUME = "What was finished is kept: run the same command again to resume"
 
 
-@dataclass(frozen=True)
-class Shard(Generic[Task]):
-    """The unit of work and of resuming. Its name changes if any of its inputs does."""
-
-    name: str
-    tasks: list[Task]
-
-
-def cut_shards(
-    tasks: Iterable[Task], describe: Callable[[Task], tuple[str, int]]
-) -> Iterator[Shard[Task]]:
-    """Group tasks in order. `describe` gives a text that identifies a task, and its size."""
-    batch: list[Task] = []
-    texts: list[str] = []
-    weight = 0
-    numbers = itertools.count()
-
-    def shard() -> Shard[Task]:
-        digest = hashlib.sha256("\0".join(texts).encode(errors="surrogatepass")).hexdigest()
-        return Shard(f"{next(numbers)}-{digest[:16]}", batch)
-
-    for task in tasks:
-        text, size = describe(task)
-        batch.append(task)
-        texts.append(text)
-        weight += size
-        if len(batch) == SHARD_TASKS or weight >= SHARD_BYTES:
-            yield shard()
-            batch, texts, weight = [], [], 0
-    if batch:
-        yield shard()
-
-
-@dataclass(frozen=True)
-class Plan:
-    """Every shard's name and size, in order, without its tasks."""
-
-    sizes: dict[str, int]
-
-    @classmethod
-    def of(cls, shards: Iterable[Shard[Task]]) -> "Plan":
-        return cls({shard.name: len(shard.tasks) for shard in shards})
-
-    def share(self, execution: Execution) -> list[str]:
-        """Return the shards that fall to this run."""
-        index, count = execution.shard or (0, 1)
-        return list(self.sizes)[index % count :: count]
-
-
-def run_shards(
+def run_job(
     folder: RunFolder,
-    job: Callable[[list[Task]], Part],
-    shards: Iterable[Shard[Task]],
-    plan: Plan,
+    job: Job[AnyTask],
+    tasks: Callable[[], Iterable[AnyTask]],
     execution: Execution,
-    progress: Progress | None = None,
-    preload: Callable[[], None] | None = None,
-) -> int:
-    """Save a part for each shard of this run's share. Return how many tasks were done before."""
-    share = plan.share(execution)
-    pending = {name for name in share if not folder.has_part(name)}
-    total = sum(plan.sizes[name] for name in share)
-    done = resumed = total - sum(plan.sizes[name] for name in pending)
-    report = progress or silent
-    folder.start()
-    report("masking", done, total, "")
-    todo = itertools.islice((shard for shard in shards if shard.name in pending), len(pending))
+    progress: Progress = silent,
+) -> Summary:
+    """Make `folder` what a fresh run of `job` would make it, or refuse before changing it.
+
+    `tasks` lists the inputs in a fixed order, each time it is called. An input that cannot be read
+    keeps the output that it has, and is tried again by the next run.
+    """
+    index, count = execution.shard or (0, 1)
+    with folder.lock(shared=count > 1, wait=job.cache):
+        earlier = Earlier(folder, job.packs)
+        if summary := _unchanged(earlier, job, tasks()):
+            if count == 1:
+                folder.finish()
+            return summary
+        plan = _survey(earlier, job, tasks(), index % count, count)
+        folder.start()
+        if job.seal:
+            (folder.path / job.seal).unlink(missing_ok=True)
+        _work(earlier, job, tasks(), plan, execution, progress)
+        summary = plan.summary()
+        if count == 1:
+            return _join(earlier, job, plan)
+    # Each share looks only once it has let go, so the last one finds the parts and the lock free.
+    if not (missing := plan.gather(folder, count)):
+        with folder.try_lock(mark=False) as locked:
+            if locked and list_parts(folder):
+                return _join(earlier, job, plan)
+    if not list_parts(folder) and (plan.total or not missing):  # another has joined them since
+        summary.manifest = folder.manifest
+    else:
+        summary.missing = missing
+    return summary
+
+
+def _shards(tasks: Iterable[AnyTask]) -> Iterator[tuple[str, list[AnyTask]]]:
+    """Group tasks in order. A shard's name changes when one of its inputs may have."""
+    remaining = iter(tasks)
+    for number in itertools.count():
+        shard, stamps, results, size = [], [], 0, 0
+        for task in remaining:
+            shard.append(task)
+            item = task.item
+            stamps.append((task.name, item.name, item.size, item.stamp, task.details()))
+            results, size = results + task.results, size + item.size
+            for _, side in item.sides:
+                size += len(side) if isinstance(side, bytes) else side.size
+            if results >= SHARD_RESULTS or size >= SHARD_BYTES:
+                break
+        if not shard:
+            return
+        yield f"{number}-{hashlib.sha256(ascii(stamps).encode()).hexdigest()[:16]}", shard
+
+
+@dataclass
+class _Plan:
+    """A run's shards in order, without their tasks."""
+
+    parts: dict[str, Part | None] = field(default_factory=dict)
+    pending: set[str] = field(default_factory=set)
+    total: int = 0
+    """The tasks of this share."""
+    resumed: int = 0
+
+    def summary(self) -> Summary:
+        summary = Summary()
+        for part in filter(None, self.parts.values()):
+            summary.add_part(part)
+        summary.add({"resumed": self.resumed}, [])
+        return summary
+
+    def gather(self, folder: RunFolder, count: int) -> list[int]:
+        """Take in the other shares' parts if all are there, or else return the missing shares."""
+        found = list_parts(folder)
+        parts = {name: own or found.get(name, [None])[-1] for name, own in self.parts.items()}
+        missing = {n % count for n, part in enumerate(parts.values()) if not part}
+        if not missing:
+            missing = {n % count for n, p in enumerate(parts.values()) if p and not p.is_done()}
+        if not missing:
+            self.parts = parts
+        return sorted(missing)
+
+
+def _count_unread(summary: Summary, task: Task, reason: object) -> None:
+    counts = {"unreadable": task.results, "outputs_kept": task.results}
+    summary.add(counts, [f"{task.item.name}: {reason}"])
+
+
+def _unchanged(earlier: Earlier, job: Job[AnyTask], tasks: Iterable[AnyTask]) -> Summary | None:
+    """Report on a finished folder whose files are whole, and made from these very inputs."""
+    if earlier.parts or not earlier.ledger.exists():
+        return None
+    folder, summary = earlier.folder, Summary(earlier.folder.manifest)
+    entries = (entry for _, entry in read_entries(earlier.ledger))
+    for task in tasks:
+        entry = next(entries, None)
+        if not entry or entry.name != task.name or not entry.is_whole(folder.path):
+            return None
+        now = task.fingerprint()
+        if now == entry.fingerprint:
+            summary.add(entry.counts | {"kept": task.item.is_image}, entry.problems)
+        elif (type(entry.fingerprint), type(now)) == (int, str) and (job.packs or entry.files):
+            _count_unread(summary, task, now)
+        else:
+            return None
+    joined = next(entries, None)
+    return summary if joined and joined.name is None and joined.is_whole(folder.path) else None
+
+
+def _survey(
+    earlier: Earlier, job: Job[AnyTask], tasks: Iterable[AnyTask], share: int, count: int
+) -> _Plan:
+    """Find what is left to do, and refuse a run that would replace or lose something."""
+    plan, folder = _Plan(), earlier.folder
+    in_use = any(path != folder.state for path in folder.path.iterdir())
+    earlier.check_free([] if job.cache else [MANIFEST])
+    for number, (name, shard) in enumerate(_shards(tasks)):
+        plan.parts[name] = None
+        if number % count == share:
+            plan.total += len(shard)
+            last = earlier.parts.get(name, [None])[-1]
+            if last and last.is_done(retry=True):
+                plan.parts[name] = last
+                plan.resumed += len(shard)
+            else:
+                plan.pending.add(name)
+        for task in shard if in_use else ():
+            places = earlier.places(task.name)
+            if name in plan.pending:
+                earlier.check_free(job.targets(task))
+                if job.packs and places:
+                    _check_not_lost(folder, task, task.fingerprint(), places)
+    earlier.check_none_removed()
+    return plan
+
+
+def _check_not_lost(folder: RunFolder, task: Task, now: int | str, places: list[Place]) -> None:
+    """Refuse to pack a file anew without an input that it holds."""
+    for entry in map(Place.entry, places if isinstance(now, str) else ()):
+        if isinstance(entry.fingerprint, int) and (output := present(folder.path, entry.outputs)):
+            raise MaskgenError(
+                f"{task.name} cannot be read ({now}), and making {folder.path / output} anew "
+                "would lose it: restore that input, or choose another output folder"
+            )
+
+
+class _Shard(NamedTuple):
+    name: str
+    tasks: list[tuple[Task, list[Place]]]
+
+
+def _work(
+    earlier: Earlier,
+    job: Job[AnyTask],
+    tasks: Iterable[AnyTask],
+    plan: _Plan,
+    execution: Execution,
+    progress: Progress,
+) -> None:
+    def report(note: str = "") -> None:
+        progress(job.stage, done, plan.total, note)
+
+    shards = (
+        _Shard(name, [(task, earlier.places(task.name)) for task in shard])
+        for name, shard in _shards(tasks)
+        if name in plan.pending
+    )
+    done, count = plan.resumed, len(plan.pending)
+    report()
     try:
-        for count in parallel_map(_Saving(folder, job), todo, len(pending), execution, preload):
-            done += count
-            report("masking", done, total, "")
+        todo = itertools.islice(shards, count)
+        for part, size in parallel_map(
+            _Worker(earlier.folder, job), todo, count, execution, report
+        ):
+            plan.parts[part.shard] = part
+            done += size
+            report()
     except MaskgenError as error:
         raise type(error)(f"{error}. {_RESUME}") from error
-    if done < total:
+    if done < plan.total:
         raise MaskgenError(f"the inputs changed during the run. {_RESUME}")
-    return resumed
 
 
 @dataclass(frozen=True)
-class _Saving(Generic[Task]):
+class _Worker(Generic[AnyTask]):
     folder: RunFolder
-    job: Callable[[list[Task]], Part]
+    job: Job[AnyTask]
 
-    def __call__(self, shard: Shard[Task]) -> int:
-        self.folder.save_part(shard.name, self.job(shard.tasks))
-        return len(shard.tasks)
+    def __call__(self, shard: _Shard) -> tuple[Part, int]:
+        writer, summary = PartWriter(self.folder.state), Summary()
+        with writer.writing():
+            steps, todo = [], []
+            for task, places in shard.tasks:
+                now, out = task.fingerprint(), Output(writer)
+                steps.append((task, now, out, kept := self._keep(task, now, places, out)))
+                if not kept:
+                    todo.append((task, out))
+            self.job.work(todo)  # type: ignore[arg-type]
+            for task, now, out, kept in steps:
+                entry, rows = kept or out.entry(task.name, now)
+                writer.add(entry, rows)
+                if kept and entry.fingerprint != now:
+                    _count_unread(summary, task, now)
+                else:
+                    summary.add(entry.counts, entry.problems)
+                    summary.counts["kept"] += bool(kept) and task.item.is_image
+            unread = any(isinstance(now, str) for _, now, _, _ in steps)
+            tally = {"counts": +summary.counts, "problems": summary.problems}
+            return writer.save(shard.name, unread=unread, **tally), len(steps)
+
+    def _keep(
+        self, task: Task, now: int | str, places: list[Place], out: Output
+    ) -> tuple[Entry, bytes] | None:
+        """Return the earlier result that stands: of the same input, or of one now unreadable."""
+        if self.job.packs:
+            _check_not_lost(self.folder, task, now, places)
+            return None
+        folder, found = self.folder.path, [(place, place.entry()) for place in places]
+        if isinstance(now, str):
+            found = [(place, entry) for place, entry in found if present(folder, entry.files)]
+            found.sort(key=lambda pair: not pair[1].is_whole(folder))
+        else:
+            found = [(p, e) for p, e in found if e.fingerprint == now and e.is_whole(folder)]
+        for place, entry in found:
+            if (rows := place.intact_rows(entry)) is not None:
+                return entry, rows
+            if isinstance(now, str):  # its rows are lost, but its files need not be
+                out.files |= entry.files
+        return None
+
+
+def _join(earlier: Earlier, job: Job[AnyTask], plan: _Plan) -> Summary:
+    folder, summary = earlier.folder, plan.summary()
+    parts, writer = list(filter(None, plan.parts.values())), PartWriter(folder.state)
+    with writer.writing():
+        out = Output(writer)
+        with out.open(MANIFEST) as manifest:
+            manifest.writelines(job.join(parts, out))
+        job.finish(folder.state / manifest.name, out)
+        if not job.cache:
+            earlier.check_free(out.files)
+        entry, rows = out.entry(None, 0)
+        writer.add(entry, rows)
+        joined = writer.save("joined")
+    summary.add(entry.counts | {"removed": earlier.sweep([*parts, joined])}, [])
+    with atomic(earlier.ledger, folder.state) as temporary, temporary.open("wb") as file:
+        file.writelines(part.section("entries") for part in parts)
+        file.write(dump_row(entry))
+    folder.finish()
+    summary.manifest = folder.manifest
+    return summary

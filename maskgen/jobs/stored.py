@@ -1,16 +1,22 @@
-"""Faces from an earlier run's manifest, and whether they still belong to a photo."""
+"""The one look-up of stored faces: a photo's rows in a manifest, and whether they still fit it."""
 
-import itertools
 import zlib
-from pathlib import Path
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import numpy as np
 
+from maskgen.containers.archives import split_key
+from maskgen.containers.items import Item
+from maskgen.containers.recordio import RecordItem
+from maskgen.containers.run_file import is_run_folder
 from maskgen.errors import MaskgenError
 from maskgen.faces import Face
 from maskgen.faces.search import Search
 from maskgen.images import Image
-from maskgen.jobs.manifest import Row, read_manifest, row_name, rows_at
+from maskgen.jobs.index import Index
+from maskgen.jobs.manifest import MANIFEST, Row, manifest_file, row_name, rows_at, rows_with_offsets
 from maskgen.masking.light import sample
 
 NO_FACE = "no face was found"
@@ -20,35 +26,108 @@ _SAME_PHOTO = 6  # mean difference in levels, which saving as a JPEG again stays
 _ROWS_CHECKED_FIRST = 100
 
 
-def glimpse(pixels: Image, face: Face) -> bytes:
+def eye_pixels(pixels: Image, face: Face) -> bytes:
     """Return the green at the brows and eyes. It tells a photo even when masked or resaved."""
     return sample(pixels, face.landmarks[_BROWS_AND_EYES])[:, 1].tobytes()
 
 
-def check_manifest(path: Path) -> None:
-    """Refuse a manifest whose faces are in the wrong form, before a run starts with it."""
-    for row in itertools.islice(read_manifest(path), _ROWS_CHECKED_FIRST):
-        _faces(path, row)
+class Stored(NamedTuple):
+    """One photo's rows in a manifest, for any process to read."""
+
+    path: Path
+    offsets: list[int]
+
+    def faces(self, data: bytes, pixels: Image, everyone: bool = False) -> Search | None:
+        """Return the faces, unless they are guesses or another photo's, or some were left out."""
+        for row in rows_at(*self):
+            faces = [face for face in _faces(self.path, row) if face.found_by != "centre"]
+            others = row.get("other_faces")
+            others = int(others) if isinstance(others, int | float) and 0 < others < 1e6 else 0
+            if faces and _is_of(row, data, pixels, faces[0]) and not (everyone and others):
+                return Search(faces) if everyone else Search(faces[:1], others + len(faces) - 1)
+        return None
+
+    def is_miss(self, data: bytes) -> bool:
+        """Tell whether a search of this very file found nothing."""
+        miss = NO_FACE, zlib.crc32(data)
+        return any((row.get("reason"), row.get("crc32")) == miss for row in rows_at(*self))
 
 
-def stored_faces(
-    path: Path, offsets: list[int], data: bytes, pixels: Image, everyone: bool
-) -> Search | None:
-    """Return the faces in these rows, unless they are another photo's, or some were left out."""
-    for row in rows_at(path, offsets):
-        faces = [face for face in _faces(path, row) if face.found_by != "centre"]
-        others = row.get("other_faces")
-        others = int(others) if isinstance(others, int | float) and 0 < others < 1e6 else 0
-        if faces and _is_of(row, data, pixels, faces[0]) and not (everyone and others):
-            return Search(faces) if everyone else Search(faces[:1], others + len(faces) - 1)
-    return None
+class StoredFaces:
+    """A manifest of any length, or the run folder that holds one."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = manifest_file(Path(path)).absolute()
+        self._index = Index(self._names())
+        self._shards: dict[str, str] = {}
+
+    def _names(self) -> Iterator[tuple[str, tuple[int]]]:
+        for number, (offset, row) in enumerate(rows_with_offsets(self.path)):
+            if number < _ROWS_CHECKED_FIRST:  # so that a wrong form stops a run before it starts
+                _faces(self.path, row)
+            yield row_name(row), (offset,)
+            if "shard" in row:
+                yield f"{row['shard']}/{row.get('source')}", (offset,)
+
+    def find(self, item: Item, name: str | None = None) -> Stored | None:
+        """Return an item's rows. `name` is what the run calls it, if that is not its own."""
+        in_shard = item.shard and self._index.get(f"{item.shard}/{item.name}")
+        if (found := in_shard or self._index.get(name or item.name)) or (
+            item.shard and (found := self._index.get(item.name))
+        ):
+            stored = Stored(self.path, [offset for (offset,) in found])
+        else:
+            return None
+        if item.shard and not in_shard and "crc32" not in (row := next(rows_at(*stored))):
+            self._check_one_shard(row_name(row), item.shard)
+        return stored
+
+    def _check_one_shard(self, name: str, shard: str) -> None:
+        if (other := self._shards.setdefault(name, shard)) != shard:
+            raise MaskgenError(
+                f"{self.path} has a row for {name}, which is in both {other} and {shard}: give "
+                "each row a `shard`"
+            )
+
+    def check_used(self) -> None:
+        """Refuse the manifest if `find` has found nothing in it."""
+        if not self._index.asked.any():
+            raise MaskgenError(
+                f"{self.path} has no row for any of these photos: give the inputs of that run"
+            )
 
 
-def stored_miss(path: Path, offsets: list[int], data: bytes) -> bool:
-    """Tell whether these rows say that a search of this very file found nothing."""
-    checksum = zlib.crc32(data)
-    rows = rows_at(path, offsets)
-    return any((row.get("reason"), row.get("crc32")) == (NO_FACE, checksum) for row in rows)
+class Originals:
+    """Traces what `maskgen apply` wrote back to its photos, from any place in the run's folder."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path = path.resolve()
+        self._folder = next(filter(is_run_folder, (path, *path.parents)), path)
+        self.manifest = self._folder / MANIFEST
+        known = is_run_folder(self._folder) and self.manifest.exists()
+        rows = rows_with_offsets(self.manifest) if known else ()
+        outputs = ((row["output"], row.get("key"), at) for at, row in rows if row.get("output"))
+        self._index = Index((f"{output}/{key}", (at,)) for output, key, at in outputs)
+
+    def __bool__(self) -> bool:
+        return bool(len(self._index.asked))
+
+    def find(self, item: Item) -> str | None:
+        """Return the name of the photo from which an item was made."""
+        if not self:
+            return None
+        place = PurePosixPath(self._path.relative_to(self._folder).as_posix())
+        key, extension = split_key(item.name)
+        if isinstance(item, RecordItem):
+            wanted = f"{Path(item.data.path).name}/{item.name}"  # type: ignore[union-attr]
+        elif item.shard:
+            wanted = f"{item.shard}/{key}"
+        else:
+            wanted = f"{place / item.name}/None"
+        rows = list(rows_at(self.manifest, (at for (at,) in self._index.get(wanted))))
+        if len(rows) > 1:  # a sample with several photos
+            rows = [row for row in rows if split_key(row["source"])[1] == extension]
+        return row_name(rows[0]) if rows else None
 
 
 def _faces(path: Path, row: Row) -> list[Face]:
@@ -69,8 +148,9 @@ def _is_of(row: Row, data: bytes, pixels: Image, face: Face) -> bool:
     if row.get("crc32") in (None, zlib.crc32(data)):
         return True
     try:
-        then = np.frombuffer(bytes.fromhex(row["glimpse"]), np.uint8).astype(int)
-        now = np.frombuffer(glimpse(pixels, face), np.uint8)
+        stored = row.get("eye_pixels") or row["glimpse"]  # its name in 0.2.0
+        then = np.frombuffer(bytes.fromhex(stored), np.uint8).astype(int)
+        now = np.frombuffer(eye_pixels(pixels, face), np.uint8)
         return bool(np.abs(then - now).mean() <= _SAME_PHOTO)
     except (KeyError, TypeError, ValueError):
         return False

@@ -1,25 +1,25 @@
-"""Spread tasks over processes: fresh ones, copies of this one, or a Dask cluster's."""
+"""Spread tasks over processes: this machine's, or a Dask cluster's."""
 
 import gc
-import multiprocessing
 import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import ExitStack, contextmanager
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import cv2
 
-from maskgen.dataset.settings import Execution
 from maskgen.errors import MaskgenError, require
+from maskgen.jobs.settings import Execution
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+WORKER_WAIT_SECONDS = 120
 
 _DIED = "a worker died, most often for lack of memory: try fewer --jobs"
 
@@ -29,34 +29,21 @@ def parallel_map(
     tasks: Iterable[Task],
     count: int,
     execution: Execution,
-    preload: Callable[[], None] | None = None,
+    waiting: Callable[[str], None],
 ) -> Iterator[Result]:
     """Yield `function(task)` in any order, drawing on the `count` tasks only as workers fall idle.
 
-    `preload` loads what every worker will need. It runs only where they can inherit the result.
+    `waiting` is told why nothing happens, while a cluster has no workers.
     """
     if not count:
         return
     if execution.scheduler:
-        yield from _on_cluster(function, tasks, execution.scheduler)
-        return
-    with _one_thread():
-        if 1 in (count, execution.jobs):
+        yield from _on_cluster(function, iter(tasks), execution.scheduler, waiting)
+    elif count == 1 or (jobs := min(execution.jobs or usable_cores(), count)) == 1:
+        with _one_thread():
             yield from map(function, tasks)
-            return
-        jobs = min(execution.jobs or usable_cores(), count)
-        try:
-            if preload and execution.fork and _can_fork():
-                preload()
-                yield from _in_copies(function, iter(tasks), jobs)
-            else:
-                import joblib
-
-                with joblib.parallel_config("loky", inner_max_num_threads=1), _huge_pages():
-                    start = {"initializer": _serve, "initargs": (os.getpid(),)}
-                    yield from _in_joblib(function, tasks, n_jobs=jobs, max_nbytes=None, **start)
-        except (BrokenExecutor, MemoryError) as error:
-            raise MaskgenError(_DIED) from error
+    else:
+        yield from _on_workers(function, tasks, jobs)
 
 
 def usable_cores() -> int:
@@ -66,61 +53,61 @@ def usable_cores() -> int:
     return joblib.cpu_count()
 
 
-def _can_fork() -> bool:
-    """A copy has no threads but the one that made it, and would wait for the others for ever."""
-    alone = threading.active_count() == 1 and "torch" not in sys.modules
-    # Before Python 3.11.5, a pool hangs if a worker dies while a large task is being sent.
-    return alone and sys.platform == "linux" and sys.version_info >= (3, 11, 5)
-
-
-def _in_copies(
-    function: Callable[[Task], Result], tasks: Iterator[Task], jobs: int
-) -> Iterator[Result]:
-    others = set(multiprocessing.active_children())
-    context = multiprocessing.get_context("fork")
-    with ProcessPoolExecutor(jobs, context, _serve, (os.getpid(),)) as pool:
-        try:
-            running = {pool.submit(function, task) for task in islice(tasks, 2 * jobs)}
-            while running:
-                done, running = wait(running, return_when=FIRST_COMPLETED)
-                running |= {pool.submit(function, task) for task in islice(tasks, len(done))}
-                yield from (future.result() for future in done)
-        except BaseException:  # the pool would first finish all that it has been given
-            for worker in set(multiprocessing.active_children()) - others:
-                worker.kill()
-            raise
-
-
-def _in_joblib(
-    function: Callable[[Task], Result], tasks: Iterable[Task], **options: Any
+def _on_workers(
+    function: Callable[[Task], Result], tasks: Iterable[Task], jobs: int
 ) -> Iterator[Result]:
     import joblib
 
-    parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1, **options)
-    yield from parallel(joblib.delayed(_on_one_thread)(function, task) for task in tasks)
+    options = {"batch_size": 1, "max_nbytes": None, "return_as": "generator_unordered"}
+    try:
+        with joblib.parallel_config("loky", inner_max_num_threads=1):
+            parallel = joblib.Parallel(jobs, initializer=_serve, initargs=(os.getpid(),), **options)
+            yield from parallel(joblib.delayed(_on_one_thread)(function, task) for task in tasks)
+    except (BrokenExecutor, MemoryError) as error:
+        raise MaskgenError(_DIED) from error
 
 
 def _on_cluster(
-    function: Callable[[Task], Result], tasks: Iterable[Task], address: str
+    function: Callable[[Task], Result],
+    tasks: Iterator[Task],
+    address: str,
+    waiting: Callable[[str], None],
 ) -> Iterator[Result]:
-    import joblib
-
     distributed = require("distributed", extra="cluster")
     with ExitStack() as stack:
         try:
-            stack.enter_context(distributed.Client(address))
-            stack.enter_context(joblib.parallel_config("dask", wait_for_workers_timeout=120))
+            client = stack.enter_context(distributed.Client(address, set_as_default=False))
         except (OSError, ValueError) as error:
             raise MaskgenError(f"cannot reach a Dask scheduler at {address}: {error}") from error
-        try:
-            yield from _in_joblib(function, tasks, n_jobs=-1, pre_dispatch="4 * n_jobs")
-        except (
-            distributed.KilledWorker,
-            distributed.CancelledError,
-            TimeoutError,
-            MemoryError,
-        ) as error:
-            raise MaskgenError(_DIED) from error
+        pool, seen = client.get_executor(pure=False), time.monotonic()
+        running: set[Future[Result]] = set()
+
+        def threads() -> int:
+            try:
+                if client.status == "running":
+                    return sum(client.nthreads().values())
+            except (OSError, AttributeError, distributed.CancelledError):
+                pass
+            raise MaskgenError(f"the Dask scheduler at {address} was lost")
+
+        while True:
+            if available := threads():
+                seen = time.monotonic()
+            elif time.monotonic() - seen < WORKER_WAIT_SECONDS:
+                waiting("waiting for a Dask worker")
+            else:
+                raise MaskgenError(f"the Dask scheduler at {address} has no workers: start some")
+            for task in islice(tasks, max(4 * available - len(running), not running)):
+                running.add(pool.submit(_on_one_thread, function, task))
+            if not running:
+                return
+            done, running = wait(running, 1, FIRST_COMPLETED)
+            for future in done:
+                try:
+                    yield future.result()
+                except (distributed.KilledWorker, distributed.CancelledError, MemoryError) as error:
+                    threads()
+                    raise MaskgenError(_DIED.replace("--jobs", "workers")) from error
 
 
 @contextmanager
@@ -137,19 +124,6 @@ def _one_thread() -> Iterator[None]:
 def _on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:
     cv2.setNumThreads(1)
     return function(task)
-
-
-@contextmanager
-def _huge_pages() -> Iterator[None]:
-    """Ask glibc for huge pages in new workers: the 68-point model reads all over its 70 MB."""
-    if "GLIBC_TUNABLES" in os.environ:
-        yield
-        return
-    os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
-    try:
-        yield
-    finally:
-        os.environ.pop("GLIBC_TUNABLES", None)
 
 
 def _serve(parent: int) -> None:

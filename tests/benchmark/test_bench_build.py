@@ -128,7 +128,7 @@ def test_both_sizes_are_scored_with_their_scenarios(built):
 def test_a_build_is_the_same_with_workers_and_after_an_interruption(
     tmp_path, photos, built, monkeypatch
 ):
-    monkeypatch.setattr("maskgen.jobs.runner.SHARD_TASKS", 10)
+    monkeypatch.setattr("maskgen.jobs.runner.SHARD_RESULTS", 10)
     build_mlfw(photos, tmp_path / "two", settings=FEW, jobs=2)
     assert contents(tmp_path / "two") == contents(built)
 

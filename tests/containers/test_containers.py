@@ -214,7 +214,8 @@ def test_an_archive_gives_what_its_folder_does(apply, tmp_path, faces, name):
     extra |= dict.fromkeys(["Thumbs.db", "lfw/a.xmp", "lfw/a.MOV", "unmasked.zip"], b"x")
     out = contents(apply(write_archive(tmp_path / name, (files | extra).items())))
     expected = contents(apply(write(tmp_path / "in", files), out="plain"))
-    assert out == expected | {"run.json": out["run.json"], "lfw/pairs.txt": b"10\t300"}
+    records = {name: out[name] for name in ("run.json", ".maskgen-ledger.jsonl")}
+    assert out == expected | records | {"lfw/pairs.txt": b"10\t300"}
 
 
 @pytest.mark.filterwarnings("ignore:Duplicate name")
@@ -294,12 +295,12 @@ def test_an_index_that_stops_early_is_reported(apply, tmp_path, faces):
     assert "more records" in rows(apply(path, code=1))[-1]["reason"]
 
 
-def test_a_finished_container_is_confirmed_or_refused(apply, tmp_path, conventions, faces):
+def test_a_finished_container_is_confirmed_or_made_anew(apply, tmp_path, conventions, faces):
     source = write_records(tmp_path / "in", conventions["classic"])
     before = contents(apply(source))
     assert contents(apply(source)) == before
     write_records(tmp_path / "in", conventions["classic"] | {1: (7, faces[3])})
-    assert contents(apply(source, code=1)) == before
+    assert contents(apply(source)) == contents(apply(source, out="fresh")) != before
 
 
 @pytest.mark.parametrize("format", ["recordio", "webdataset"])

@@ -13,7 +13,6 @@ from helpers import QUICK, contents, encoded, head, statuses, write
 
 from maskgen import ApplySettings, MaskSettings, mask_dataset
 from maskgen.dataset.settings import Execution
-from maskgen.jobs.folder import RunFolder
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +48,7 @@ def start(source, out, *options, **arguments):
 
 
 def wait_for_a_shard(out, process):
-    while not list(out.glob(".maskgen/[0-9]*")):
+    while not list(out.glob(".maskgen/*.part")):
         assert process.poll() is None
         time.sleep(0.005)
 
@@ -127,13 +126,13 @@ def test_the_share_that_died_while_combining_finishes_when_rerun(many, cli, tmp_
     words = "apply", source, "-o", tmp_path, *QUICK, "--shard"
     cli(*words, "0/2")
     with monkeypatch.context() as patch:
-        patch.setattr(RunFolder, "write_manifest", lambda *_: sys.exit(9))
+        patch.setattr("maskgen.dataset.job.ApplyJob.finish", lambda *_: sys.exit(9))
         assert cli(*words, "1/2").exit_code == 9
     assert cli(*words, "1/2").exit_code == 0
     assert contents(tmp_path) == expected
 
 
-def test_fresh_workers_give_the_same_bytes_as_forked_ones(many, tmp_path):
+def test_workers_give_the_same_bytes_as_one_process(many, tmp_path):
     source, expected = many
     mask_dataset(source, tmp_path, ApplySettings(MaskSettings(2)), execution=Execution(2))
     assert contents(tmp_path) == expected

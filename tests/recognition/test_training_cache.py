@@ -113,7 +113,7 @@ def test_a_truncated_or_missing_cache_file_is_rebuilt(people, pattern):
 
 
 def test_alignment_resumes_and_parallel_work_gives_the_same_cache(people, monkeypatch):
-    monkeypatch.setattr(runner, "SHARD_TASKS", 3)
+    monkeypatch.setattr(runner, "SHARD_RESULTS", 3)
     expected = crops_of(people, jobs=2).digest
     shutil.rmtree(people.parent / "cache")
     calls, frame = [], cache.frame

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from maskgen.errors import MaskgenError, require
-from maskgen.files import atomic
+from maskgen.files import atomic, signature
 from maskgen.models.cbam.architecture import SIZE
 from maskgen.models.cbam.network import Network
 
@@ -35,6 +35,7 @@ def require_onnx() -> None:
 def export_onnx(network: Network, path: Path) -> None:
     """Write the network, crop included, once ONNX Runtime has given the same embeddings."""
     require_onnx()
+    import onnx
     import onnxruntime
 
     model = _Insightface(network).eval()
@@ -53,6 +54,9 @@ def export_onnx(network: Network, path: Path) -> None:
             external_data=False,
             verbose=False,
         )
+        signed = onnx.load(temporary)
+        signed.doc_string = signature("train")
+        onnx.save(signed, temporary)
         session = onnxruntime.InferenceSession(temporary, providers=["CPUExecutionProvider"])
         theirs, ours = session.run(None, {"faces": faces.numpy()})[0], model(faces).numpy()
         if not np.linalg.norm(theirs - ours) <= 1e-3 * np.linalg.norm(ours):

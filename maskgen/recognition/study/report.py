@@ -10,6 +10,7 @@ from maskgen.models.cbam.architecture import ATTENTIONS
 from maskgen.recognition.plots import panels, write_figure
 from maskgen.recognition.settings import StudySettings
 
+REPORT_FILES = ("study.md", "study.json", "cropping.png", "comparison.png")
 FORMAT = 1
 CASES = {1: (True, "masked"), 2: (True, "clean"), 3: (False, "masked"), 4: (False, "clean")}
 """For each case: whether training is masked, and how the test faces look."""

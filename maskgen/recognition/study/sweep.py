@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from maskgen.errors import MaskgenError, SettingsError
-from maskgen.files import read_text, write_bytes
+from maskgen.files import check_output, read_text, write_bytes
 from maskgen.jobs.progress import Progress, silent
 from maskgen.recognition.settings import DataSettings, StudySettings, TrainSettings
-from maskgen.recognition.study.report import Results, Variant, plan, write_report
+from maskgen.recognition.study.report import REPORT_FILES, Results, Variant, plan, write_report
 from maskgen.recognition.training.crops import Crops
-from maskgen.recognition.training.loop import Trainer, read_history
+from maskgen.recognition.training.loop import Trainer, check_unused, read_history
 from maskgen.recognition.training.processes import join
 from maskgen.recognition.training.run import Run
 from maskgen.recognition.training.samples import Samples
@@ -78,6 +78,7 @@ def run_study(
     data: DataSettings | None = None,
     *,
     cache: str | Path | None = None,
+    overwrite: bool = False,
     device: str = "auto",
     jobs: int | None = None,
     progress: Progress = silent,
@@ -92,11 +93,11 @@ def run_study(
         raise SettingsError("the study learns from labels, not from a teacher")
     if data.framing == "whole" and set(study.parts) != {"plain"}:
         raise SettingsError("whole images cannot be masked or cropped: add --part plain")
-    whole = _with_earlier(study, out / _ASKED)
-    tables, variants = plan(whole), _variants(study)
-    with join(device) as processes:
+    run = Run(out, "study", shared, data)
+    with join(device) as processes, processes.holding(run.folder):
+        whole = processes.once(lambda: _with_earlier(study, out / _ASKED))
+        tables, variants = plan(whole), _variants(study)
         progress = silent if processes.rank else progress
-        run = processes.once(lambda: Run(out, "study", shared, data))
         crops = processes.once(
             lambda: run.align(Path(images), Path(cache) if cache else None, jobs, progress)
         )
@@ -109,6 +110,10 @@ def run_study(
             histories = {
                 variant: read_history(out / "models" / variant.name) for variant in _variants(whole)
             }
+            for variant in (variant for variant, history in histories.items() if not history):
+                check_unused(out / "models" / variant.name, overwrite)
+            for name in () if any(histories.values()) else REPORT_FILES:
+                check_output(out / name, "study", overwrite)
             return {variant: h.held_out[-1] for variant, h in histories.items() if h}
 
         def begin() -> None:

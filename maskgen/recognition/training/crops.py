@@ -14,6 +14,7 @@ from maskgen.faces import Face
 from maskgen.files import read_text
 from maskgen.images import Image, decode
 
+INDEX = "index.json"
 RECORD = np.dtype([
     ("offset", "<u8"), ("size", "<u4"), ("person", "<i4"), ("photo", "<u8"),
     ("box", "<f2", 4), ("landmarks", "<f2", (68, 2)),
@@ -26,9 +27,7 @@ class Crops:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        index = json.loads(read_text(folder / "index.json"))
-        self.inputs: str = index["inputs"]
-        """A digest of the inputs' names, sizes and dates."""
+        index = json.loads(read_text(folder / INDEX))
         self.digest: str = index["digest"]
         """A digest of the crops, their faces and their people."""
         self.people: list[str] = index["people"]
@@ -45,14 +44,14 @@ class Crops:
     @cached_property
     def records(self) -> NDArray[np.void]:
         """One `RECORD` for each crop."""
-        return np.memmap(self.folder / f"{self.inputs}.records", RECORD, "r")
+        return np.memmap(self.folder / f"{self.digest}.records", RECORD, "r")
 
     def pixels(self, index: int) -> Image:
         """Return one 112×112 crop."""
         record = self.records[index]
         try:
             span = Span(
-                f"{self.folder}/{self.inputs}.crops", int(record["offset"]), int(record["size"])
+                f"{self.folder}/{self.digest}.crops", int(record["offset"]), int(record["size"])
             )
             return decode(read_span(span)).pixels
         except MaskgenError as error:

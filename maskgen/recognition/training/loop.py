@@ -18,7 +18,7 @@ from torch.nn import functional
 from torch.utils.data import DataLoader
 
 from maskgen.errors import MaskgenError, SettingsError
-from maskgen.files import atomic, read_text, write_bytes
+from maskgen.files import atomic, check_output, read_text, signature, write_bytes
 from maskgen.jobs.progress import Progress
 from maskgen.jobs.workers import usable_cores
 from maskgen.models.cbam import checkpoint
@@ -31,6 +31,7 @@ from maskgen.recognition.training.processes import Processes
 from maskgen.recognition.training.samples import Key, Samples
 
 SAVE_SECONDS = 120
+SIGNED = {"note": signature("train")}
 
 
 class Learner(nn.Module):
@@ -90,6 +91,14 @@ def read_history(folder: Path) -> History | None:
     except (ValueError, TypeError) as error:
         raise MaskgenError(f"{path} is damaged: restore it, or use a new run folder") from error
     return history if history.progress >= 1 else None
+
+
+def check_unused(folder: Path, overwrite: bool) -> None:
+    """Refuse to train over files that no earlier training in this folder wrote."""
+    if not (folder / "state.pt").exists():
+        model = folder / "model.safetensors"  # saved before the other two
+        for path in [model] if model.exists() else [folder / "curves.png", folder / "history.json"]:
+            check_output(path, "train", overwrite)
 
 
 class Trainer:
@@ -179,7 +188,7 @@ class Trainer:
             with atomic(self.folder / "state.pt") as temporary, temporary.open("wb") as file:
                 torch.save({**state, "history": asdict(history)}, file)
         record = {"steps": history.steps, "faces": len(self.samples.train), "finished": finished}
-        checkpoint.save(self.folder / "model.safetensors", self.learner.network, record)
+        checkpoint.save(self.folder / "model.safetensors", self.learner.network, record | SIGNED)
         write_curves(self.folder / "curves.png", history.losses, history.held_out, history.measure)
         write_bytes(self.folder / "history.json", json.dumps(asdict(history), indent=1).encode())
         if finished:

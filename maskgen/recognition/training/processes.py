@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
+from maskgen.jobs.folder import RunFolder
 from maskgen.models.device import pick_device
 
 Result = TypeVar("Result")
@@ -42,6 +43,13 @@ class Processes:
         if self.size > 1:
             distributed.broadcast_object_list(result, 0, self.group)
         return result[0]
+
+    @contextmanager
+    def holding(self, folder: RunFolder) -> Iterator[None]:
+        """Let process 0 lock a folder for them all."""
+        with ExitStack() as stack:
+            self.once(lambda: stack.enter_context(folder.lock()))
+            yield
 
     def share_buffers(self, module: torch.nn.Module) -> None:
         """Give every process the batch statistics of process 0, which are the ones saved."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from maskgen.errors import MaskgenError
-from maskgen.files import atomic, read_text
+from maskgen.files import atomic, read_text, write_bytes
 from maskgen.jobs.folder import RunFolder
 from maskgen.jobs.manifest import MANIFEST
 from maskgen.jobs.progress import Progress
@@ -25,7 +25,7 @@ class Run:
     def __init__(
         self, path: Path, command: str, settings: TrainSettings, data: DataSettings
     ) -> None:
-        """Check the folder and the settings. Nothing is written yet."""
+        """Nothing is checked or written before `folder.lock()`."""
         init = settings.init and str(first_weights(settings.init))
         portable = replace(
             settings,
@@ -34,8 +34,6 @@ class Run:
             teacher=settings.teacher and source_name(settings.teacher),
         )
         record: dict[str, Any] = asdict(portable) | {"mask": Masker(settings.mask).record()}
-        if not settings.distort:
-            del record["distort"]  # an absent setting is off
         # After an upgrade, `align` still checks that the faces are the same.
         self.folder = RunFolder(
             path, command, record | describe_data(data), settings.seed, any_version=True
@@ -48,9 +46,12 @@ class Run:
         """Return the crops, once they are known to be those of any earlier part of the run."""
         if cache and cache.resolve().is_relative_to(self.folder.path):
             self.folder.start()  # or a rerun would take the cache for the user's own files
+        before = set(self.folder.state.iterdir())
         crops = cached_crops(images, cache or self.folder.state, self.data, jobs, progress)
         earlier = self.folder.path / "data.json"
         if earlier.exists() and crops.digest not in read_text(earlier):
+            for made in set(self.folder.state.iterdir()) - before:
+                shutil.rmtree(made)
             raise MaskgenError(
                 f"{self.folder.path} was trained on other faces than {images} now gives: "
                 "restore the images, or choose another output folder"
@@ -61,6 +62,6 @@ class Run:
         """Bind the folder to its settings and data. Until now, a mistake in them cost nothing."""
         self.folder.start()
         record = {"digest": crops.digest, "counts": dict(crops.counts), "people": crops.people}
-        self.folder.write("data.json", json.dumps(record, indent=1).encode())
+        write_bytes(self.folder.path / "data.json", json.dumps(record, indent=1).encode())
         with atomic(self.folder.manifest) as temporary:
             shutil.copyfile(crops.folder / MANIFEST, temporary)

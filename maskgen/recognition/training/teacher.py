@@ -9,19 +9,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.benchmark.datasets import Located
-from maskgen.dataset.settings import Execution
+from maskgen.containers.items import Item
 from maskgen.errors import MaskgenError
 from maskgen.faces.align import ARCFACE_POINTS
-from maskgen.files import atomic
 from maskgen.images import Photo
-from maskgen.jobs.folder import Part, RunFolder
+from maskgen.jobs.folder import RunFolder
+from maskgen.jobs.job import Job, Task
+from maskgen.jobs.parts import Output, Part
 from maskgen.jobs.progress import Progress
-from maskgen.jobs.runner import Plan, Shard, cut_shards, run_shards
+from maskgen.jobs.runner import SHARD_RESULTS, run_job
+from maskgen.jobs.settings import Execution
 from maskgen.models.device import pick_device
 from maskgen.models.embedder import Embedder
 from maskgen.models.registry import load_model
 from maskgen.recognition.training.cache import digest, file_digest
 from maskgen.recognition.training.crops import Crops
+
+_TARGETS = "targets.npy"
 
 
 def source_name(spec: str) -> str:
@@ -63,23 +67,45 @@ def _unit(vectors: NDArray[np.floating]) -> NDArray[np.float32]:
     return (vectors / np.maximum(lengths, 1e-12)).astype(np.float32)
 
 
-@dataclass(frozen=True)
-class _Embed:
+@dataclass
+class _Embed(Job[Task]):
+    """A task is a block of crops, and has the number of its first as its name."""
+
     teacher: Teacher
     folder: Path
+    digest: str
 
-    def __call__(self, indices: list[int]) -> Part:
-        crops = _open(self.folder, (self.folder / "index.json").stat().st_mtime_ns)
-        embeddings = self.teacher.embed([crops.pixels(index) for index in indices])
-        if not np.isfinite(embeddings).all():
-            raise MaskgenError(f"the teacher {self.teacher.spec} gives embeddings that hold NaN")
-        return Part(blob=bytearray(embeddings.tobytes()), layout=[embeddings.shape[1]])
+    stage, packs, cache, seal = "teacher", True, True, _TARGETS
+
+    def work(self, tasks: list[tuple[Task, Output]]) -> None:
+        crops = _open(self.folder, self.digest)
+        for task, out in tasks:
+            numbers = range(int(task.name), int(task.name) + task.results)
+            embeddings = self.teacher.embed([crops.pixels(number) for number in numbers])
+            if not np.isfinite(embeddings).all():
+                raise MaskgenError(f"the teacher {self.teacher.spec} gives embeddings with NaN")
+            out.append(embeddings.shape, embeddings.tobytes())
+
+    def join(self, parts: list[Part], out: Output) -> Iterator[bytes]:
+        def blocks() -> Iterator[NDArray[np.float32]]:
+            pieces = (piece for part in parts for piece in part.pieces())
+            return (np.frombuffer(data, np.float32).reshape(shape) for shape, data in pieces)
+
+        count = len(_open(self.folder, self.digest))
+        mean = np.asarray(sum(block.sum(0, np.float64) for block in blocks())) / count
+        with out.open(_TARGETS) as file:
+            header = {"descr": "<f2", "fortran_order": False, "shape": (count, len(mean))}
+            np.lib.format.write_array_header_1_0(file, header)
+            file.writelines(_unit(block - mean).astype("<f2").tobytes() for block in blocks())
+        return iter(())
 
 
 @lru_cache(maxsize=1)
-def _open(folder: Path, stamp: int) -> Crops:
+def _open(folder: Path, digest: str) -> Crops:
     """Read a cache's list of people once in each process, and not once for each shard."""
-    return Crops(folder)
+    if (crops := Crops(folder)).digest != digest:
+        raise MaskgenError(f"another run has changed the cache {folder}")
+    return crops
 
 
 def cached_targets(crops: Crops, teacher: Teacher, jobs: int | None, progress: Progress) -> Path:
@@ -89,34 +115,13 @@ def cached_targets(crops: Crops, teacher: Teacher, jobs: int | None, progress: P
     narrow cone, where a student that always answered with the mean would score nearly 1.
     """
     settings = {"teacher": teacher.name, "crops": crops.digest}
-    folder = RunFolder(crops.folder / f"teacher-{digest(settings)}", "train", settings, 0)
-    path = folder.path / "targets.npy"
-    if path.exists():
-        return path
+    folder = RunFolder(crops.folder / f"teacher-{digest(settings)}", "train", settings)
 
-    def shards() -> Iterator[Shard[int]]:
-        return cut_shards(range(len(crops)), lambda index: (str(index), 0))
+    def tasks() -> Iterator[Task]:
+        for start in range(0, len(crops), SHARD_RESULTS):
+            yield Task(Item("", b""), str(start), min(SHARD_RESULTS, len(crops) - start))
 
-    plan = Plan.of(shards())
-    run_shards(
-        folder,
-        _Embed(teacher, crops.folder),
-        shards(),
-        plan,
-        Execution(jobs if pick_device(teacher.device).type == "cpu" else 1),
-        lambda _, *a: progress("teacher", *a),
-    )
-
+    execution = Execution(jobs if pick_device(teacher.device).type == "cpu" else 1)
+    run_job(folder, _Embed(teacher, crops.folder, crops.digest), tasks, execution, progress)
     _model.cache_clear()
-
-    def blocks() -> Iterator[NDArray[np.float32]]:
-        for part in folder.parts(plan.sizes):
-            yield np.frombuffer(part.blob, np.float32).reshape(-1, part.layout[0])
-
-    mean = np.sum([block.sum(0, np.float64) for block in blocks()], axis=0) / len(crops)
-    with atomic(path, folder.state) as temporary, temporary.open("wb") as file:
-        header = {"descr": "<f2", "fortran_order": False, "shape": (len(crops), len(mean))}
-        np.lib.format.write_array_header_1_0(file, header)
-        file.writelines(_unit(block - mean).astype("<f2").tobytes() for block in blocks())
-    folder.finish()
-    return path
+    return folder.path / _TARGETS

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from maskgen.files import check_output
 from maskgen.jobs.progress import Progress, silent
 from maskgen.models.cbam import checkpoint
 from maskgen.models.cbam.onnx_export import export_onnx, require_onnx
 from maskgen.recognition.settings import DataSettings, TrainSettings, check_together
 from maskgen.recognition.training.crops import Crops
-from maskgen.recognition.training.loop import History, Trainer, read_history
+from maskgen.recognition.training.loop import SIGNED, History, Trainer, check_unused, read_history
 from maskgen.recognition.training.processes import join
 from maskgen.recognition.training.run import Run
 from maskgen.recognition.training.samples import Samples
@@ -37,16 +38,32 @@ def train(
     cache: str | Path | None = None,
     onnx: bool = False,
     compact: bool = False,
+    overwrite: bool = False,
     device: str = "auto",
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> Trained:
     """Train on a folder per person, an archive, WebDataset shards or a record file.
 
-    The same call again resumes. Under `torchrun`, every process makes this call. `cache` keeps
-    the aligned crops where other runs can use them. `onnx` also writes `model.onnx`, and `compact`
-    an 8-bit `compact.safetensors`.
+    The same call again resumes. Under `torchrun`, every process makes this call.
 
+    Args:
+        images: the photos.
+        out: a new or empty folder, or one from the same call.
+        settings: the network, the optimiser and the masks.
+        data: how faces are framed, and who they show.
+        cache: keep the aligned crops here, where other runs can use them.
+        onnx: also write `model.onnx`.
+        compact: also write an 8-bit `compact.safetensors`.
+        overwrite: replace files of these names that are not this command's earlier results.
+        device: "auto", "cpu", "cuda" or "mps".
+        jobs: processes that align and load the photos. None chooses by the cores.
+        progress: called with a stage's name, the work done, its total and a note.
+
+    Returns:
+        The checkpoint's path, the losses and scores, and the crops.
+
+    Example:
         trained = train("people", "run", TrainSettings(epochs=20, init="imagenet"))
         model = load_model(trained.model)
     """
@@ -54,17 +71,23 @@ def train(
     check_together(settings, data)
     if onnx:
         require_onnx()
-    with join(device) as processes:
+    model = out / "model.safetensors"
+    exports = [out / "compact.safetensors"] * compact + [out / "model.onnx"] * onnx
+    run = Run(out, "train", settings, data)
+    with join(device) as processes, processes.holding(run.folder):
         progress = silent if processes.rank else progress
 
-        def prepare() -> tuple[Run, Crops, Path | None, History | None]:
-            run = Run(out, "train", settings, data)
+        def prepare() -> tuple[Crops, Path | None, History | None]:
+            if not (history := read_history(out)):
+                check_unused(out, overwrite)
+            for path in exports:
+                check_output(path, "train", overwrite)
             teacher = settings.teacher and Teacher.load(settings.teacher, device)
             crops = run.align(Path(images), Path(cache) if cache else None, jobs, progress)
             targets = cached_targets(crops, teacher, jobs, progress) if teacher else None
-            return run, crops, targets, read_history(out)
+            return crops, targets, history
 
-        run, crops, targets, history = processes.once(prepare)
+        crops, targets, history = processes.once(prepare)
         if history is None:
             used = settings
             if targets:
@@ -75,11 +98,10 @@ def train(
             trainer = Trainer(Samples(crops, used, targets), used, out, processes, jobs)
             processes.once(lambda: run.begin(crops))
             history = trainer.run(progress)
-    model = out / "model.safetensors"
-    if not processes.rank and (onnx or compact):
-        network, record = checkpoint.load(model)
-        if compact:
-            checkpoint.save(out / "compact.safetensors", network, record, compact=True)
-        if onnx:
-            export_onnx(network, out / "model.onnx")
+        if exports and not processes.rank:
+            network, record = checkpoint.load(model)
+            if compact:
+                checkpoint.save(exports[0], network, record | SIGNED, compact=True)
+            if onnx:
+                export_onnx(network, exports[-1])
     return Trained(model, history, crops)
