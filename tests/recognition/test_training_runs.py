@@ -27,8 +27,9 @@ def test_a_cache_inside_the_run_folder_does_not_block_resuming(people, tmp_path)
 def test_a_run_of_an_earlier_version_still_opens(people, tmp_path):  # noqa: F811
     train(people, tmp_path, QUICK, ALIGNED, device="cpu", jobs=1)
     run = json.loads((tmp_path / "run.json").read_text())
-    assert run["settings"]["rate"] == 0.02 and "distort" not in run["settings"]
-    run["versions"]["maskgen"] = "0.1.0"
+    assert run["settings"]["rate"] == 0.02
+    del run["settings"]["distort"]  # a setting that is absent was off
+    run["versions"]["maskgen"] = "0.0.1"
     (tmp_path / "run.json").write_text(json.dumps(run))
     train(people, tmp_path, QUICK, ALIGNED, compact=True, device="cpu", jobs=1)
     assert (tmp_path / "compact.safetensors").exists()
