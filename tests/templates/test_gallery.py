@@ -14,9 +14,9 @@ from maskgen.templates import find_templates, load_template, load_templates
 from maskgen.templates.check import find_fault
 from maskgen.templates.load import BUILT_IN
 from maskgen.templates.points_file import points_file
-from maskgen.templates.render import fields
-from maskgen.templates.render.catalogue import DESIGNS
-from maskgen.templates.render.compose import render
+from recipes.templates import fields
+from recipes.templates.catalogue import DESIGNS
+from recipes.templates.compose import render
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def test_the_renderer_reproduces_the_committed_files(design, gallery):
 
 
 def test_the_renderer_runs_as_a_command(tmp_path, gallery):
-    command = [sys.executable, "-m", "maskgen.templates.render", tmp_path, "cup-teal"]
+    command = [sys.executable, "-m", "recipes.templates", tmp_path, "cup-teal"]
     subprocess.run(command, check=True)
     made = load_template(tmp_path / "04-cup-teal.png")
     assert_same_picture(made.pixels, gallery["cup-teal"].pixels)

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.random import Generator
 
-from maskgen.templates.render import details
-from maskgen.templates.render.fields import (
+from recipes.templates import details
+from recipes.templates.fields import (
     CENTRE,
     X,
     Y,
@@ -15,7 +15,7 @@ from maskgen.templates.render.fields import (
     noise,
     step,
 )
-from maskgen.templates.render.surface import Surface
+from recipes.templates.surface import Surface
 
 _CHIN = [(172, 463), (254, 514), (336, 530)]
 

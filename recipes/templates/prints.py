@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
-from maskgen.templates.render.fields import Field, noise, repeat, sample, step
+from recipes.templates.fields import Field, noise, repeat, sample, step
 
 Print = Callable[[Generator, Field, Field], list[Field]]
 

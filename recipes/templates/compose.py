@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from maskgen.templates.points_file import MEAN_POINTS
-from maskgen.templates.render import details, shapes
-from maskgen.templates.render.catalogue import Design
-from maskgen.templates.render.fields import CENTRE, X, Y, linear, srgb, step
-from maskgen.templates.render.light import light
-from maskgen.templates.render.surface import Surface
+from recipes.templates import details, shapes
+from recipes.templates.catalogue import Design
+from recipes.templates.fields import CENTRE, X, Y, linear, srgb, step
+from recipes.templates.light import light
+from recipes.templates.surface import Surface
 from maskgen.templates.template import Straps, Template, parse_color
 
 _SMALL_PRINT = {

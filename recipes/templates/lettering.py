@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maskgen.templates.render.fields import WIDTH, Field, beside
+from recipes.templates.fields import WIDTH, Field, beside
 
 # Each stroke is a run of xy digit pairs, on a grid 4 wide and 8 tall.
 _STROKES = {

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from numpy.random import Generator
 
-from maskgen.templates.render import prints
-from maskgen.templates.render.shapes import (
+from recipes.templates import prints
+from recipes.templates.shapes import (
     cloth,
     cup,
     duckbill,
@@ -16,7 +16,7 @@ from maskgen.templates.render.shapes import (
     sponge,
     surgical,
 )
-from maskgen.templates.render.surface import Surface
+from recipes.templates.surface import Surface
 
 WHITE, BLACK, CORD = "#dbdcde", "#1f1f22", "#e6e6e3"
 

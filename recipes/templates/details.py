@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maskgen.templates.render.fields import (
+from recipes.templates.fields import (
     CENTRE,
     Field,
     Knots,
@@ -17,8 +17,8 @@ from maskgen.templates.render.fields import (
     spline,
     step,
 )
-from maskgen.templates.render.lettering import lettering
-from maskgen.templates.render.surface import Surface
+from recipes.templates.lettering import lettering
+from recipes.templates.surface import Surface
 
 
 def weld(s: Surface, off: Field, along: Field, where: Field | float = 1, pitch: float = 9) -> None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maskgen.templates.render.fields import HEIGHT, WIDTH, Field, blur, step
-from maskgen.templates.render.surface import Surface
+from recipes.templates.fields import HEIGHT, WIDTH, Field, blur, step
+from recipes.templates.surface import Surface
 
 # Direction toward the lamp (right, down, toward the camera), and its strength.
 _LAMPS = (

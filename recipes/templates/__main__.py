@@ -7,13 +7,13 @@ import cv2
 
 from maskgen.files import write_bytes
 from maskgen.templates.points_file import points_file
-from maskgen.templates.render.catalogue import DESIGNS
-from maskgen.templates.render.compose import render
+from recipes.templates.catalogue import DESIGNS
+from recipes.templates.compose import render
 
 
 def main() -> None:
     """Run the command."""
-    parser = argparse.ArgumentParser(prog="python -m maskgen.templates.render", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m recipes.templates", description=__doc__)
     parser.add_argument("out", type=Path, help="the folder; files of the same names are replaced")
     parser.add_argument("names", nargs="*", help="templates to render (default: all)")
     arguments = parser.parse_args()

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from maskgen.templates.render.fields import (
+from recipes.templates.fields import (
     CENTRE,
     Field,
     Knots,

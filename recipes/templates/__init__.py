@@ -1,0 +1,1 @@
+"""The renderer of the built-in templates: `python -m recipes.templates OUT [NAME...]`."""
