@@ -68,16 +68,21 @@ def sheet(templates: str, out: Path, worn: bool, overwrite: bool) -> None:
     help="Your folder of templates.",
 )
 @click.option("--name", show_default="the photo's", help="The template's name.")
-@click.option("--replace", is_flag=True, help="Replace a template of that name, and its points.")
-def add(photo: Path, out: Path, name: str | None, replace: bool) -> None:
+@click.option(
+    "--overwrite",
+    "--replace",
+    is_flag=True,
+    help="Replace a template of that name.",
+)
+def add(photo: Path, out: Path, name: str | None, overwrite: bool) -> None:
     """Make a template of PHOTO: a cut-out PNG, or a mask on a plain background.
 
     Show the mask upright and from the front, lying flat or shaped as it is worn.
     """
     from maskgen.templates.add import add_template
 
-    picture = add_template(photo, out, name, replace)
-    preview = _write_preview(picture)
+    picture = add_template(photo, out, name, overwrite)
+    preview = _write_preview(picture, overwrite)
     notes, word = picture.with_suffix(".json"), shlex.quote(str(picture))
     click.echo(
         click.format_filename(
@@ -90,25 +95,27 @@ def add(photo: Path, out: Path, name: str | None, replace: bool) -> None:
 
 @command.command()
 @click.argument("template", type=options.EXISTING)
-def check(template: Path) -> None:
+@options.overwrite
+def check(template: Path, overwrite: bool) -> None:
     """Check TEMPLATE, a PNG or a folder of them, and redraw its preview."""
     from maskgen.templates import find_templates
 
     for picture in find_templates(template).values():
-        click.echo(click.format_filename(f"{picture} is fine. Preview: {_write_preview(picture)}"))
+        preview = _write_preview(picture, overwrite)
+        click.echo(click.format_filename(f"{picture} is fine. Preview: {preview}"))
 
 
-def _write_preview(picture: Path) -> Path:
-    """Write the preview in a subfolder, where it cannot be taken for a template."""
+def _write_preview(picture: Path, overwrite: bool) -> Path:
+    """Show the points on the cut-out, and the mask on the sample portrait."""
     import numpy as np
 
-    from maskgen.images import write_image
+    from maskgen.sheets import write_sheet
     from maskgen.templates import load_template
-    from maskgen.templates.preview import draw_template
+    from maskgen.templates.preview import check_preview, draw_template
 
     marked = draw_template(load_template(picture), points=True)
-    path = picture.parent / "previews" / f"{picture.stem}.jpg"
-    write_image(path, np.hstack([marked, *_worn(picture, len(marked))]))
+    path = check_preview(picture, overwrite)
+    write_sheet(path, np.hstack([marked, *_worn(picture, len(marked))]), "templates check")
     return path
 
 

@@ -1,9 +1,8 @@
 """Draw one mask on one face: fit, warp, lightness, boundary."""
 
 import math
-from collections.abc import Generator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -20,11 +19,6 @@ from maskgen.masking.warp import OUTSIDE, Canvas, Patches
 from maskgen.settings import MaskSettings
 from maskgen.templates.fan import Fan
 from maskgen.templates.template import Template, parse_color
-
-Result = TypeVar("Result")
-Steps = Generator[None, None, Result]
-"""Work that pauses between its steps. Taking many photos through each step together keeps that
-step's code in the processor's cache, which saves an eighth of the time."""
 
 LFW_EYE_DISTANCE = 42 / 250
 """As a share of the photo's side. It ties the paper's working size to the size of the face."""
@@ -102,31 +96,18 @@ class _Layer(NamedTuple):
     """The opacity without straps."""
 
 
-def finish(steps: Steps[Result]) -> Result:
-    """Run all the steps, and return their result."""
-    while True:
-        try:
-            next(steps)
-        except StopIteration as end:
-            return end.value
-
-
-def draw_in_steps(
+def draw_mask(
     image: Image,
     landmarks: Points,
     template: Template,
     draw: Draw,
     settings: MaskSettings,
     pattern: Image | None = None,
-) -> Steps[Coverage]:
+) -> Coverage:
     """Draw on `image` in place, and return what the fabric covers."""
     fit = _Fit(landmarks, template, draw, settings, pattern)
-    yield
     skin = light.sample(image, light.skin_points(landmarks))
-    if settings.look == "natural":
-        layer = yield from _natural(image, fit, skin, settings)
-    else:
-        layer = _paper(image, fit, skin, settings)
+    layer = (_natural if settings.look == "natural" else _paper)(image, fit, skin, settings)
     box, part = layer.canvas.overlap(image.shape)
     if not cv2.hasNonZero(layer.fabric[part]):
         raise NoFaceError(OUTSIDE)
@@ -146,15 +127,12 @@ def _paper(image: Image, fit: _Fit, skin: NDArray[np.uint8], settings: MaskSetti
     return _Layer(canvas, cv2.LUT(colors, curve), opacity, 255 - opacity, opacity)
 
 
-def _natural(
-    image: Image, fit: _Fit, skin: NDArray[np.uint8], settings: MaskSettings
-) -> Steps[_Layer]:
+def _natural(image: Image, fit: _Fit, skin: NDArray[np.uint8], settings: MaskSettings) -> _Layer:
     pose, template, straps = fit.pose, fit.template, fit.template.straps
     camera = Camera.of(image, fit.landmarks, pose.unit)
     # The boundary blur hides a seam. On a large, sharp face it would itself give the mask away.
     softness = fit.edge_sigma / max(pose.unit / _SHARP_FACE, 1)
     edge_sigma = math.hypot(camera.blur, softness / 2)
-    yield
 
     outline = fit.to_photo(template.outline)
     extent = [outline, outline + 0.13j * pose.axis]  # with room for the shadow on the neck
@@ -164,30 +142,25 @@ def _natural(
     margin = 2 * edge_sigma + 2 + pose.unit / 30
     # The camera's blur smooths the edge too, so half the enlargement is enough.
     canvas = Canvas.around(np.concatenate(extent), margin, image.shape, fit.enlargement / 2)
-    yield
 
     nose = None
     if fit.draw.wear == "correct":
         nose = complex(fit.to_template(to_plane(fit.landmarks[NOSE_TIP, None]))[0])
     surface = natural.Surface.bulged(fit.to_template(canvas.nodes()), fit.on_template, nose)
-    yield
 
     colors, opacity = fit.warp(canvas, surface.sources)
     colors = _blur(colors, math.sqrt(max(camera.blur**2 - _WARP_VARIANCE, 0)))
     fabric = opacity = _blur(opacity, edge_sigma)
-    yield
 
     if straps:
         cords = draw_straps(canvas, paths, straps.width * pose.unit / template.unit)
         opacity = lay_under(colors, fabric, _blur(cords, camera.blur), straps.color)
-    yield
 
     lightness = light.lightness(skin)
     curve = light.tone_curve(natural.face_lightness(lightness, camera), settings.alpha)
     colors = cv2.transform(cv2.LUT(colors, curve), natural.color_cast(skin, camera))
     side = natural.side_light(lightness)
     colors = natural.shade(colors, surface, side, canvas)
-    yield
 
     colors = add_grain(colors, camera.grain, fit.draw.grain_seed)
     unshaded = natural.contact_shadow(opacity, surface, side, pose.axis, canvas)

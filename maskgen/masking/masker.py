@@ -17,7 +17,7 @@ import PIL.ImageOps
 from maskgen.errors import NoFaceError, SettingsError
 from maskgen.faces import Face, find_face
 from maskgen.images import Image, as_image, read_image
-from maskgen.masking.draw import Coverage, Draw, Steps, draw_in_steps, finish
+from maskgen.masking.draw import Coverage, Draw, draw_mask
 from maskgen.settings import MaskSettings, TemplateChoice
 from maskgen.templates import find_templates, load_template
 from maskgen.templates.load import BUILT_IN, template_files
@@ -93,7 +93,7 @@ class Masker:
             list(pool.map(lambda name: self.template(name).outline, self.names))
 
     def choose(self, rng: np.random.Generator | int = 0, template: str | None = None) -> Draw:
-        """Sample one mask from a generator or a seed. `template` fixes which one it is."""
+        """Return one mask's values, sampled from `rng` or a seed. `template` fixes the mask."""
         generator = rng if isinstance(rng, np.random.Generator) else rng_for(rng)
         # Always the same eight numbers, so that no setting changes what another one draws.
         pick, face, mask, wear, hue, saturation, value, grain = generator.random(8).tolist()
@@ -114,19 +114,15 @@ class Masker:
         )
 
     def draw(self, image: Image | PIL.Image.Image, face: Face, draw: Draw) -> Image:
-        """Return a masked copy of the picture, as RGB `(H, W, 3)`."""
+        """Return a copy of `image`, as RGB `(H, W, 3)`, with the mask `draw` on `face`."""
         pixels = as_image(image).copy()
         self.paint(pixels, face, draw)
         return pixels
 
     def paint(self, pixels: Image, face: Face, draw: Draw) -> Coverage:
-        """Draw on an RGB array in place, and return what the fabric covers."""
-        return finish(self.paint_in_steps(pixels, face, draw))
-
-    def paint_in_steps(self, pixels: Image, face: Face, draw: Draw) -> Steps[Coverage]:
-        """Return `paint` as a generator, so that many photos can take each step together."""
+        """Like `draw`, but on the RGB array `pixels` in place. Return what the fabric covers."""
         template = self.template(draw.template)
-        return draw_in_steps(pixels, face.landmarks, template, draw, self.settings, self._pattern)
+        return draw_mask(pixels, face.landmarks, template, draw, self.settings, self._pattern)
 
     def record(self) -> dict[str, Any]:
         """Return the settings as JSON values, with a checksum of the artwork in place of paths."""
@@ -142,9 +138,7 @@ class Masker:
 def _read_pattern(path: str | Path) -> Image:
     picture = PIL.Image.fromarray(read_image(path))
     side = min(*picture.size, 1024)
-    left, top = (picture.width - min(picture.size)) / 2, (picture.height - min(picture.size)) / 2
-    middle = (left, top, picture.width - left, picture.height - top)
-    return np.array(picture.resize((side, side), box=middle))
+    return np.array(PIL.ImageOps.fit(picture, (side, side)))
 
 
 def mask_image(

@@ -13,6 +13,7 @@ from maskgen.templates.cutout import cut_out
 from maskgen.templates.fit import fit_template
 from maskgen.templates.load import name_of, pictures_in
 from maskgen.templates.points_file import points_file
+from maskgen.templates.preview import check_preview
 
 
 def add_template(photo: Path, folder: Path, name: str | None = None, replace: bool = False) -> Path:
@@ -31,7 +32,8 @@ def add_template(photo: Path, folder: Path, name: str | None = None, replace: bo
         raise MaskgenError(f"the template would replace {photo}: choose another folder or name")
     for path in (picture, notes):
         if path.exists() and not replace:
-            raise MaskgenError(f"{path} already exists: choose another --name, or pass --replace")
+            raise MaskgenError(f"{path} already exists: choose another --name, or give --overwrite")
+    check_preview(picture, replace)
     for other in pictures_in(folder):
         if other != picture and name_of(other) == name_of(picture):
             raise MaskgenError(f"{other} is already called {name_of(other)}: choose another --name")

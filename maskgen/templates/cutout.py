@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
+from scipy.ndimage import binary_fill_holes
 
 from maskgen.errors import MaskgenError
 from maskgen.images import Photo
@@ -33,10 +35,9 @@ def cut_out(photo: Photo) -> Cutout:
         pixels[..., 3] = photo.opacity
     if min(pixels.shape[:2]) < max(64, max(pixels.shape) / 10):
         raise MaskgenError(f"the picture is too small or too narrow: {_RETAKE}")
-    if (scale := _LONGEST_SIDE / max(pixels.shape)) < 1:
-        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGBA2mRGBA)
-        pixels = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        pixels = cv2.cvtColor(pixels, cv2.COLOR_mRGBA2RGBA)
+    picture = PIL.Image.fromarray(pixels)
+    picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE), PIL.Image.Resampling.HAMMING)
+    pixels = np.array(picture)
     if transparent:
         things = pixels[..., 3] >= 128
         body = _body(things)
@@ -84,10 +85,10 @@ def _segment(rgb: NDArray[np.uint8]) -> tuple[Region, Region]:
     core = _grow(rough, -reach)
     edges = crisp & (detail > 0.4 * cv2.dilate(detail, np.ones((25, 25)))) & _grow(core, reach)
     edges &= ~_grow(crisp & ~_grow(rough, 8), 0.3 * reach)  # where the straps join
-    enclosed = _grow(_filled(_grow(edges, reach / 2)), -reach / 2 - 8)
+    enclosed = _grow(binary_fill_holes(_grow(edges, reach / 2)), -reach / 2 - 8)
     enclosed = _grow(_grow(enclosed, -reach / 2), reach / 2)
     body = _steepest_outline(smooth, core | enclosed, rough) & rough
-    return _grow(_grow(crisp, 3), -4), _filled(_largest(body))
+    return _grow(_grow(crisp, 3), -4), binary_fill_holes(_largest(body))
 
 
 def _steepest_outline(lab: NDArray[np.float32], inner: Region, outer: Region) -> Region:
@@ -140,7 +141,7 @@ def _background(lab: NDArray[np.float32], frame: Region) -> NDArray[np.float32]:
 
 def _fill_highlights(things: Region, pale: bool) -> Region:
     """Fill the gaps where a `pale` mask matches the background, but not the ear loops."""
-    whole = _filled(things)
+    whole = binary_fill_holes(things)
     columns = np.flatnonzero(_largest(whole).any(axis=0))
     middle, width = (columns[0] + columns[-1]) / 2, len(columns)
     _, labels, boxes, _ = cv2.connectedComponentsWithStats((whole & ~things).view(np.uint8))
@@ -162,7 +163,7 @@ def _body(things: Region) -> Region:
     rounded = _grow(core, radius)
     # Give back the corners that rounding took, but not the stubs of the straps.
     corners = _grow(_grow(things, -radius / 3), radius / 3 + 1) & _grow(rounded, radius / 2)
-    return _filled(_largest(things & (corners | _grow(rounded, 1))))
+    return binary_fill_holes(_largest(things & (corners | _grow(rounded, 1))))
 
 
 def _size(region: Region) -> float:
@@ -183,11 +184,6 @@ def _grow(region: Region, pixels: float) -> Region:
 def _largest(region: Region) -> Region:
     count, labels, boxes, _ = cv2.connectedComponentsWithStats(region.view(np.uint8))
     return labels == 1 + boxes[1:, 4].argmax() if count > 1 else region
-
-
-def _filled(region: Region) -> Region:
-    _, gaps = cv2.connectedComponents((~np.pad(region, 1)).view(np.uint8), connectivity=4)
-    return gaps[1:-1, 1:-1] != gaps[0, 0]
 
 
 def _blur(field: NDArray[np.generic], sigma: float) -> NDArray[np.float32]:

@@ -2,14 +2,14 @@
 
 import cv2
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
 
 from maskgen.errors import MaskgenError
 from maskgen.images import Points
 from maskgen.templates.cutout import Cutout, usual_color
+from maskgen.templates.load import BUILT_IN
 from maskgen.templates.points_file import MEAN_POINTS
-from maskgen.templates.render.light import light
-from maskgen.templates.render.shapes import rectangle
 from maskgen.templates.template import Straps, Template
 
 Rgba = NDArray[np.uint8]
@@ -64,15 +64,9 @@ def _level(pixels: Rgba) -> tuple[Rgba, bool]:
 
 def _turned(pixels: Rgba, angle: float) -> Rgba:
     """Rotate the picture, and crop it to the mask with a margin for the points."""
-    if angle:
-        height, width = pixels.shape[:2]
-        side = int(np.hypot(height, width))
-        matrix = cv2.getRotationMatrix2D((width / 2, height / 2), angle, 1)
-        matrix[:, 2] += (side - width) / 2, (side - height) / 2
-        turned = cv2.warpAffine(cv2.cvtColor(pixels, cv2.COLOR_RGBA2mRGBA), matrix, (side, side))
-        pixels = cv2.cvtColor(turned, cv2.COLOR_mRGBA2RGBA)
-    left, top, width, height = cv2.boundingRect(pixels[..., 3].copy())
-    pixels = pixels[top : top + height, left : left + width]
+    picture = PIL.Image.fromarray(pixels).rotate(angle, PIL.Image.Resampling.BILINEAR, expand=True)
+    pixels = np.array(picture.crop(picture.getbbox()))
+    height, width = pixels.shape[:2]
     pixels = pixels * (pixels[..., 3:] > 0)  # nothing else in the photo is kept, even unseen
     return np.pad(pixels, [(height // 10,) * 2, (width // 8,) * 2, (0, 0)])
 
@@ -84,16 +78,15 @@ def _symmetry(pixels: Rgba) -> float:
 
 def _bend(pixels: Rgba) -> Rgba:
     """Wrap a flat rectangle over the surface of a worn surgical mask, and light it."""
-    s = rectangle(np.random.default_rng(0))
-    s.hollows(6)
+    with np.load(BUILT_IN / "flat.npz") as surface:
+        places, shade, opacity = (surface[name] for name in ("places", "shade", "opacity"))
+    across, down = cv2.split(cv2.resize(places.astype(np.float32), shade.shape[::-1]))
     left, top, width, height = cv2.boundingRect((pixels[..., 3] >= 128).view(np.uint8))
     filled = Template("", pixels, MEAN_POINTS).level(0)[top : top + height, left : left + width]
     fabric = cv2.resize(filled[..., :3], (700, 460), interpolation=cv2.INTER_AREA)
-    x, y = 349.5 + 345 * s.u, 3 + 453 * s.v
+    x, y = 349.5 + 345 * across, 3 + 453 * down
     colors = cv2.remap(fabric, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    shade = np.minimum(0.25 + 0.72 * light(s, glow=0.3).diffuse, 1) ** (1 / 2.2)
-    opacity = 255 * np.clip(s.edge / 2 + 0.5, 0, 1)
-    return np.dstack([colors * (shade * (opacity > 0))[..., None], opacity]).astype(np.uint8)
+    return np.dstack([colors * (shade[..., None] / 255), opacity]).astype(np.uint8)
 
 
 def _place_points(solid: NDArray[np.bool_]) -> Points:

@@ -1,14 +1,28 @@
 """Pictures of a template by itself."""
 
+from contextlib import suppress
+from pathlib import Path
+
 import numpy as np
 import PIL.Image
 import PIL.ImageDraw
 import PIL.ImageFont
 
-from maskgen.images import Image
+from maskgen.errors import UnreadableError
+from maskgen.files import check_output
+from maskgen.images import Image, read_image
 from maskgen.templates.template import Template
 
 _SIZE = np.array([672, 576])
+
+
+def check_preview(picture: Path, overwrite: bool) -> Path:
+    """Return where a template's preview goes, or refuse if a file of the user's lies there."""
+    path = picture.parent / "previews" / f"{picture.stem}.jpg"  # not to be taken for a template
+    with suppress(UnreadableError):  # one without a signature is known by its odd size
+        overwrite = overwrite or read_image(path).shape[:2] == (_SIZE[1], _SIZE.sum())
+    check_output(path, "templates check", overwrite)
+    return path
 
 
 def draw_template(template: Template, points: bool = False) -> Image:

@@ -4,11 +4,13 @@ import argparse
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from maskgen.files import write_bytes
 from maskgen.templates.points_file import points_file
 from recipes.templates.catalogue import DESIGNS
 from recipes.templates.compose import render
+from recipes.templates.flat import flat_surface
 
 
 def main() -> None:
@@ -32,6 +34,8 @@ def main() -> None:
         write_bytes(arguments.out / f"{stem}.png", picture.tobytes())
         write_bytes(arguments.out / f"{stem}.json", points_file(made))
         write_bytes(arguments.out / "shading" / f"{stem}.webp", shading.tobytes())
+    if not arguments.names:
+        np.savez_compressed(arguments.out / "flat.npz", **flat_surface())
 
 
 if __name__ == "__main__":

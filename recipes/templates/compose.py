@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 
 from maskgen.templates.points_file import MEAN_POINTS
+from maskgen.templates.template import Straps, Template, parse_color
 from recipes.templates import details, shapes
 from recipes.templates.catalogue import Design
 from recipes.templates.fields import CENTRE, X, Y, linear, srgb, step
 from recipes.templates.light import light
 from recipes.templates.surface import Surface
-from maskgen.templates.template import Straps, Template, parse_color
 
 _SMALL_PRINT = {
     "KN95": ("GB2626-2019", "NR 0416-62"),

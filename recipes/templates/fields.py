@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from scipy.interpolate import CubicHermiteSpline, RBFInterpolator
 
 Field = NDArray[np.floating]
 Knots = Sequence[tuple[float, float]] | Field
@@ -90,15 +91,9 @@ def facets(rng: Generator, x: Field, y: Field) -> Field:
 def spline(knots: Knots, count: int = 48) -> Field:
     """Return `count` evenly spaced points on a smooth curve through `knots`."""
     points = np.asarray(knots, np.float64)
-    lengths = np.linalg.norm(np.diff(points, axis=0), axis=1)
-    slopes = np.gradient(points, np.r_[0, np.cumsum(lengths)], axis=0)
-    t = np.linspace(0, 1, 16, endpoint=False)[:, None]
-    pieces = [
-        (1 - t) ** 2 * ((1 + 2 * t) * points[i] + t * length * slopes[i])
-        + t**2 * ((3 - 2 * t) * points[i + 1] - (1 - t) * length * slopes[i + 1])
-        for i, length in enumerate(lengths)
-    ]
-    dense = np.vstack([*pieces, points[-1:]])
+    places = np.r_[0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))]
+    curve = CubicHermiteSpline(places, points, np.gradient(points, places, axis=0))
+    dense = curve(np.interp(np.arange(16 * len(places) - 15) / 16, range(len(places)), places))
     run = np.r_[0, np.cumsum(np.linalg.norm(np.diff(dense, axis=0), axis=1))]
     at = np.linspace(0, run[-1], count)
     return np.column_stack([np.interp(at, run, dense[:, axis]) for axis in (0, 1)])
@@ -149,17 +144,9 @@ def around(points: Knots, margin: float) -> tuple[slice, slice]:
 
 def spread(points: Field, values: Field) -> Field:
     """Interpolate (N, C) values at (N, 2) points over the canvas, by a thin-plate spline."""
-
-    def basis(at: Field) -> Field:
-        squares = np.square((at[:, None] - points[None]) / WIDTH).sum(axis=2)
-        return np.hstack([squares * np.log(squares + 1e-12), np.ones((len(at), 1)), at / WIDTH])
-
-    rows = basis(points)
-    rows[:, : len(points)] += 2e-4 * np.eye(len(points))
-    system = np.vstack([rows, np.hstack([rows[:, -3:].T, np.zeros((3, 3))])])
-    weights = np.linalg.solve(system, np.vstack([values, np.zeros((3, values.shape[1]))]))
+    surface = RBFInterpolator(points / WIDTH, values, smoothing=1e-4)
     y, x = np.mgrid[3.5:HEIGHT:8, 3.5:WIDTH:8]
-    coarse = (basis(np.column_stack([x.ravel(), y.ravel()])) @ weights).reshape(*x.shape, -1)
+    coarse = surface(np.column_stack([x.ravel(), y.ravel()]) / WIDTH).reshape(*x.shape, -1)
     return blur(cv2.resize(coarse.astype(np.float32), (WIDTH, HEIGHT)), 4)
 
 

@@ -13,7 +13,7 @@ from maskgen import Face, Masker, MaskSettings, NoFaceError
 from maskgen.faces.landmarks import MEAN_FACE
 from maskgen.images import to_plane
 from maskgen.masking import light
-from maskgen.masking.draw import Draw, draw_in_steps, finish
+from maskgen.masking.draw import Draw, draw_mask
 from maskgen.masking.mesh import Pose, fit_mesh
 from maskgen.masking.natural import Surface
 from maskgen.masking.warp import Canvas, Patches
@@ -160,7 +160,7 @@ def test_no_seam_and_no_fringe(hidden, scale):
     photo = np.full((int(140 * scale), int(112 * scale), 3), (90, 140, 190), np.uint8)
     masked = photo.copy()
     plain, settings = Template("plain", pixels, model.points), replace(PAPER, alpha=0, blur=9)
-    covered = finish(draw_in_steps(masked, MEAN_FACE * scale, plain, Draw("plain"), settings))
+    covered = draw_mask(masked, MEAN_FACE * scale, plain, Draw("plain"), settings)
     assert covered.opacity.max() == 255
     assert np.abs(masked.astype(int) - photo).max() <= 2
 

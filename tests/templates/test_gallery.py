@@ -17,6 +17,7 @@ from maskgen.templates.points_file import points_file
 from recipes.templates import fields
 from recipes.templates.catalogue import DESIGNS
 from recipes.templates.compose import render
+from recipes.templates.flat import flat_surface
 
 
 @pytest.fixture(scope="module")
@@ -41,9 +42,15 @@ def test_the_renderer_reproduces_the_committed_files(design, gallery):
     assert points_file(made).decode() == notes.read_text()
 
 
+def test_the_renderer_reproduces_the_surface_for_flat_masks():
+    with np.load(BUILT_IN / "flat.npz") as stored:
+        for name, made in flat_surface().items():
+            assert np.abs(made - stored[name].astype(float)).mean() < 1e-3 * made.max()
+
+
 def test_the_renderer_runs_as_a_command(tmp_path, gallery):
     command = [sys.executable, "-m", "recipes.templates", tmp_path, "cup-teal"]
-    subprocess.run(command, check=True)
+    subprocess.run(command, check=True, cwd=BUILT_IN.parent)
     made = load_template(tmp_path / "04-cup-teal.png")
     assert_same_picture(made.pixels, gallery["cup-teal"].pixels)
     assert_same_picture(made.shading(), gallery["cup-teal"].shading())

@@ -188,3 +188,14 @@ def test_a_name_cannot_leave_the_folder_or_break_a_list(cli, photo, tmp_path, na
     result = cli("templates", "add", photo, "-o", tmp_path / "mine", "--name", name)
     assert result.exit_code == 2
     assert list(tmp_path.iterdir()) == [photo]
+
+
+def test_a_file_of_the_users_is_not_replaced_by_a_preview(cli, photo, tmp_path):
+    (mine := tmp_path / "mine/previews/a.jpg").parent.mkdir(parents=True)
+    mine.write_text("mine")
+    command = "templates", "add", photo, "-o", tmp_path / "mine", "--name", "a"
+    assert "--overwrite" in cli(*command).output
+    assert mine.read_text() == "mine" and not (tmp_path / "mine/a.png").exists()
+    assert cli(*command, "--overwrite").exit_code == 0
+    PIL.Image.fromarray(read_image(mine)).save(mine)  # as 0.2.0 wrote it, with no signature
+    assert cli("templates", "check", tmp_path / "mine").exit_code == 0
