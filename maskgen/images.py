@@ -151,7 +151,7 @@ def _decode_other(data: bytes) -> Photo:
     else:
         pixels = _to_rgb(file)
         if file.has_transparency_data:
-            pixels = np.dstack([pixels, file.convert("RGBA").getchannel("A")])
+            pixels = np.dstack([pixels, np.asarray(file.convert("RGBA"))[..., 3]])
     with suppress(*_DAMAGED_TAGS):
         pixels = _upright(pixels, file.getexif())
     opacity = None

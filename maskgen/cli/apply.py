@@ -32,7 +32,7 @@ _NOTES = {
     "renumbered": "class labels numbered anew, as RecordIO cannot hold them: see identities.json",
     "side_files": "side files copied as they are",
     "containers": "passed over: archives among the photos, which are read only as inputs",
-    "other_files": "passed over: not photos",
+    "other_files": "passed over: not photos, or not side files of a harmless kind",
     "hidden_folders": "passed over: hidden or label folders",
     "output_folders": "passed over: maskgen's own output folders",
 }
@@ -71,6 +71,7 @@ def _parse_shard(context: click.Context, _: Any, text: str | None) -> tuple[int,
     show_default="a container's own, else folder",
     help="How to store the output.",
 )
+@options.zip_encoding
 @options.seed
 @options.jobs
 @click.option("--overwrite", is_flag=True, help="Replace a contact sheet that is not maskgen's.")

@@ -22,6 +22,9 @@ seed = click.option("--seed", default=0, help="Fixes every random choice.")
 overwrite = click.option(
     "--overwrite", is_flag=True, help="Replace a file that is not this command's earlier result."
 )
+zip_encoding = click.option(
+    "--zip-encoding", default="utf-8", help="Of the names in a zip file, such as gbk or cp932."
+)
 jobs = click.option(
     "--jobs", "-j", type=click.IntRange(1), show_default="all cores", help="Worker processes."
 )

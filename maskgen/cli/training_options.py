@@ -60,6 +60,7 @@ _SHARED = (
     click.option("--landmarks", type=options.EXISTING, metavar="MANIFEST", help="Use its faces."),
     click.option("--person", metavar="REGEX", help="Find the person in each file's name."),
     click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave these files out."),
+    options.zip_encoding,
     click.option("--holdout", default=TrainSettings.holdout, help="Share of photos to test on."),
     click.option(
         "--init", metavar="imagenet|reference|FILE", show_default="random", help="First weights."

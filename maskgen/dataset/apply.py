@@ -54,7 +54,8 @@ def mask_dataset(
     ...     mask_dataset(sample_portrait(), out, ApplySettings(variants=2)).counts["masked"]
     2
     """
-    sources = find_sources([inputs] if isinstance(inputs, str | Path) else inputs)
+    paths = [inputs] if isinstance(inputs, str | Path) else inputs
+    sources = find_sources(paths, settings.zip_encoding)
     settings = _with_format(settings, sources)
     check_apart(Path(out), [source.path for source in sources])
     masker = Masker(settings.mask)
@@ -65,7 +66,7 @@ def mask_dataset(
         "inputs": [source.path.name for source in sources],
         "landmarks_crc32": stored and checksum(stored.path),
     }
-    del recorded["seed"]
+    del recorded["seed"], recorded["zip_encoding"]
     folder = RunFolder(out, "apply", recorded, settings.seed)
     sink = SINKS[str(settings.format)](settings.variants, sources)
     same_search = bool(stored and folder.shares_setting(stored.path.parent, "find"))

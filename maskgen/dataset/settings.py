@@ -22,6 +22,7 @@ class ApplySettings:
         no_face: "skip" the photo, "copy" it unmasked, or draw a mask at its "centre".
         labels: also write each mask's coverage, and a COCO file.
         format: "folder", "webdataset" or "recordio". None keeps a container's own format.
+        zip_encoding: of the names in a zip file that does not state it, such as "gbk".
     """
 
     mask: MaskSettings = MaskSettings()  # noqa: RUF009 - frozen
@@ -32,6 +33,7 @@ class ApplySettings:
     no_face: str = "skip"
     labels: bool = False
     format: str | None = None
+    zip_encoding: str = "utf-8"
 
     def __post_init__(self) -> None:
         check_range("seed", self.seed, -(2**63), 2**64, whole=True)

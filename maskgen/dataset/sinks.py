@@ -14,9 +14,9 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import BinaryIO
 
+from maskgen import images
 from maskgen.containers import recordio
-from maskgen.containers.archives import split_key
-from maskgen.containers.items import Item, Span, read_span
+from maskgen.containers.items import Item, Span, read_span, split_key
 from maskgen.containers.recordio import RecordItem
 from maskgen.containers.sources import Source
 from maskgen.dataset.tasks import IDENTITIES, ApplyTask
@@ -30,12 +30,6 @@ MAX_RECORDS = 2**24 - 1
 
 Person = tuple[str | None, bool]
 """A name, and whether it is a container's class rather than a folder."""
-
-_SIGNATURES = {b"\xff\xd8": "jpg", b"\x89P": "png", b"RI": "webp", b"BM": "bmp", b"GI": "gif"}
-
-
-def _extension(data: bytes) -> str:
-    return _SIGNATURES.get(data[:2], "ppm" if data[:1] == b"P" else "tif")
 
 
 class Sink:
@@ -55,7 +49,7 @@ class Sink:
         """Return where an output goes, relative to the folder."""
         if isinstance(task.item, RecordItem):
             identity = task.item.identity or "unlabelled"
-            return f"{identity}/{task.name}{self.tag(variant)}.{_extension(data)}"
+            return f"{identity}/{task.name}{self.tag(variant)}.{images.extension(data)}"
         if self.variants == 1:
             return task.name
         stem, extension = self._split(task)
@@ -150,7 +144,7 @@ class WebDatasetSink(Sink):
         files = {extension: read_span(side) for extension, side in item.sides}
         key, extension = split_key(item.name)
         if not self.keeps_keys:
-            key, extension = f"{task.number:09}", _extension(data)
+            key, extension = f"{task.number:09}", images.extension(data)
             about: Row = {"source": item.name, "identity": item.identity}
             if isinstance(item, RecordItem):
                 about["labels"] = item.record().labels

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from maskgen.containers.archives import split_key
+from maskgen.containers.items import split_key
 from maskgen.containers.run_file import RUN_FILE
 from maskgen.containers.sources import Source
 from maskgen.dataset.labels import COCO

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maskgen.containers.archives import split_key
-from maskgen.containers.items import Item
+from maskgen.containers.items import Item, split_key
 from maskgen.containers.recordio import RecordItem
 from maskgen.containers.run_file import is_run_folder
 from maskgen.errors import MaskgenError

@@ -29,6 +29,8 @@ class DataSettings:
     """A regular expression that finds the person in a file's name, in place of its folder."""
     exclude: tuple[str, ...] = ()
     """Shell patterns for the names of images to leave out."""
+    zip_encoding: str = "utf-8"
+    """Of the names in a zip file that does not state it, such as "gbk"."""
 
     def __post_init__(self) -> None:
         check_choice("framing", self.framing, FRAMINGS)

@@ -444,6 +444,6 @@ def test_side_pictures_are_copied_and_further_photos_masked(apply, tmp_path, por
 def test_zip_names_in_another_encoding_need_it_named(apply, tmp_path, faces):
     path = write_zip(tmp_path / "a.zip", [("AAAA/1.jpg", faces[0])])
     path.write_bytes(path.read_bytes().replace(b"AAAA/", "甲组/".encode("gbk")))
-    with pytest.raises(MaskgenError, match=r"a\.zip are not utf-8.*--zip-encoding"):
-        list(open_inputs([path]))
-    assert [item.name for item in open_inputs([path], "gbk")] == ["甲组/1.jpg"]
+    assert not apply(path, code=2).exists()
+    assert not apply(path, "--zip-encoding", "nonsense", code=2).exists()
+    assert statuses(apply(path, "--zip-encoding", "gbk")) == {"甲组/1.jpg": "masked"}

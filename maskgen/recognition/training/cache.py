@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -48,7 +48,9 @@ def file_digest(path: Path) -> str:
 
 def describe_data(data: DataSettings) -> dict[str, Any]:
     """Return the settings as JSON values that do not depend on where files lie."""
-    return asdict(replace(data, landmarks=None)) | {"landmarks": data.landmarks is not None}
+    values = asdict(data) | {"landmarks": data.landmarks is not None}
+    del values["zip_encoding"]  # the names that it gives are part of each input's fingerprint
+    return values
 
 
 @dataclass(slots=True)
@@ -159,7 +161,7 @@ def cached_crops(
 
     def tasks() -> Iterator[_Task]:
         item = None
-        for item in open_inputs([images]):
+        for item in open_inputs([images], data.zip_encoding):
             task = _Task(item, f"{item.shard}/{item.name}" if item.shard else item.name)
             task.original = originals.find(item)
             if stored:
