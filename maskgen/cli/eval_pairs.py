@@ -103,6 +103,6 @@ def command(
     if json_path:
         write_bytes(json_path, json.dumps(to_json(results), indent=2).encode() + b"\n")
     if report:
-        from maskgen.benchmark.report import write_report
+        from maskgen.benchmark.report.page import write_report
 
         write_report(report, benchmark, results)

@@ -30,7 +30,7 @@ def write_report(path: Path, benchmark: Benchmark, results: Sequence[Result]) ->
         jpeg = encode(Photo(benchmark.locate(name).framed(), "JPEG"))
         return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
 
-    source = files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
+    source = files(__package__).joinpath("page.html.jinja").read_text(encoding="utf-8")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
