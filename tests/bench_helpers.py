@@ -2,19 +2,22 @@
 
 import subprocess
 import sys
+from functools import cache
 
 import cv2
 import numpy as np
 
-from maskgen.images import write_image
+from maskgen.faces.align import align
+from maskgen.images import read_image, sample_portrait, write_image
 
 PEOPLE = [f"Person_{letter}" for letter in "abcdefghijklmnopqrst"]
 
 
 def tiny_embed(faces):
-    """A model that knows people by their pattern of colours."""
+    """A model that knows people by their tint."""
+    faces = faces - np.float32(0.75) * aligned_portrait() - 32
     small = [cv2.resize(face, (4, 4), interpolation=cv2.INTER_AREA) for face in faces]
-    return np.reshape(small, (len(faces), -1)) - 127.5
+    return np.reshape(small, (len(faces), -1))
 
 
 def pair_rows():
@@ -31,15 +34,21 @@ def write_list(path, rows):
     return path
 
 
+@cache
+def aligned_portrait():
+    points = np.array([(203, 101), (247, 104), (225, 127), (201, 139), (245, 141)])
+    return align(read_image(sample_portrait()), points)
+
+
 def write_crops(folder, size=(112, 112), noise=0):
-    """Write two blocky "faces" of each person, and their list. `noise` makes the two differ."""
-    rng = np.random.default_rng(0)
+    """Write two tinted crops of each person, and their list. `noise` makes the two differ."""
+    rng, margin = np.random.default_rng(0), (112 - size[0]) // 2
     for person in PEOPLE:
         pattern = rng.integers(0, 256, (4, 4, 3))
         for number in (1, 2):
             blocks = np.clip(pattern + rng.normal(0, noise + 2, pattern.shape), 0, 255)
-            face = cv2.resize(blocks.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST)
-            write_image(folder / f"{person}_{number:04d}.jpg", face)
+            face = (0.75 * aligned_portrait() + 0.25 * cv2.resize(blocks, (112, 112))).astype("u1")
+            write_image(folder / f"{person}_{number:04d}.jpg", face[:, margin : 112 - margin])
     write_list(folder / "pairs.txt", pair_rows())
     return folder
 

@@ -1,47 +1,37 @@
 """A pair list with its images, from a folder or a `.bin`, and each face as a model wants it."""
 
+import random
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from maskgen.benchmark import locate
+from maskgen.benchmark.alignment import (
+    Located,
+    Size,
+    arcface_points,
+    are_aligned,
+    check_points,
+    crop_offset,
+    is_outside,
+    search,
+    size_of,
+)
 from maskgen.benchmark.metrics import check_folds
 from maskgen.benchmark.pairs import Pair, assign_folds, read_pairs
 from maskgen.benchmark.pairs.binfile import read_bin
+from maskgen.benchmark.settings import EvalSettings
 from maskgen.errors import MaskgenError, SettingsError, UnreadableError
 from maskgen.faces import Face, mtcnn
-from maskgen.faces.align import ARCFACE_POINTS, ARCFACE_SIZE, centre_face, similarity, warp
 from maskgen.faces.search import prominence
 from maskgen.images import Image, Photo, Points, decode
-from maskgen.jobs.manifest import MANIFEST, read_manifest
+from maskgen.jobs.manifest import MANIFEST, Row, read_manifest
 
-CROP = (ARCFACE_SIZE, ARCFACE_SIZE)
-
-
-def arcface_points(size: tuple[int, int]) -> Points:
-    """Return the five points of an aligned crop of this width and height, such as 96×112."""
-    width, height = size
-    return ARCFACE_POINTS * (height / ARCFACE_SIZE) + ((width - height) / 2, 0)
-
-
-@dataclass(frozen=True, eq=False)
-class Located:
-    """A picture, its face's five points, and where those came from."""
-
-    photo: Photo
-    five: Points
-    how: str
-    """"aligned", "landmarks", "mtcnn", or "centre" where no face was found."""
-
-    def framed(self, size: tuple[int, int] = CROP, points: Points | None = None) -> Image:
-        """Return the face at a width and height, with its five points moved onto `points`."""
-        pixels = self.photo.pixels
-        if points is None and self.how == "aligned" and pixels.shape[1::-1] == size:
-            return pixels
-        matrix = similarity(self.five, arcface_points(size) if points is None else points)
-        return warp(pixels, matrix, max(size))[: size[1], : size[0]]
+_DEFAULTS = EvalSettings()
+_SAMPLE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +43,12 @@ class Benchmark:
     pairs: list[Pair]
     images: Mapping[str, Path | bytes]
     points: Mapping[str, Points] = field(default_factory=dict)
-    aligned: bool = False
-    """Every image is an aligned crop, whatever its size."""
-    trust_crops: bool = True
-    """A 112×112 image is an aligned crop, even if it has stored points."""
+    framing: str | None = None
+    """"aligned" or "whole", if the user has said so of every image."""
+    crop_sizes: frozenset[Size] = frozenset()
+    """The sizes of image that a sample has shown to be aligned crops."""
+    guessed: frozenset[str] = frozenset()
+    """The images that a build cut at the centre."""
 
     def __post_init__(self) -> None:
         try:
@@ -71,6 +63,12 @@ class Benchmark:
     @property
     def folds(self) -> np.ndarray:
         return np.array([pair.fold for pair in self.pairs])
+
+    def files(self) -> list[Path]:
+        """Return every file that the benchmark is read from."""
+        return [
+            f for f in (self.path, self.pair_list, *self.images.values()) if isinstance(f, Path)
+        ]
 
     def read(self, name: str) -> bytes:
         """Return an image as it is stored."""
@@ -90,53 +88,103 @@ class Benchmark:
     def locate(self, name: str, data: bytes | None = None) -> Located:
         """Decode an image and place its face. A face that can't be found is taken as central."""
         photo = self.photo(name, data)
-        shape, stored = photo.pixels.shape, self.points.get(name)
-        if self.aligned or (shape[:2] == CROP and (self.trust_crops or stored is None)):
-            return Located(photo, arcface_points((shape[1], shape[0])), "aligned")
-        if stored is not None:
-            return Located(photo, stored, "landmarks")
-        try:
-            five = search_five_points(photo.pixels)
-        except MaskgenError as error:
+        size, stored = size_of(photo.pixels), self.points.get(name)
+        if self.framing or size in self.crop_sizes:
+            face = Located(photo, arcface_points(size), self.framing or "aligned")
+        elif stored is None:
+            face = search(photo)
+        elif is_outside(stored, photo.pixels):
             raise MaskgenError(
-                f"{name} in {self.path} is not a 112×112 crop and has no stored points. Give "
-                f"--landmarks or --aligned, or let MTCNN align it: {error}"
-            ) from error
-        if five is None:
-            return Located(photo, centre_face(shape).five_points, "centre")
-        return Located(photo, five, "mtcnn")
+                f"the points stored for {name} lie outside that image in {self.path}: give "
+                "--landmarks with the right ones"
+            )
+        else:
+            face = Located(photo, stored, "landmarks")
+        return face
+
+    def check_found(self, faceless: int) -> None:
+        """Refuse a set in which most images were cut at the centre."""
+        if faceless > len(self.images) / 2:
+            raise MaskgenError(
+                f"no face was found in {faceless:,} of the {len(self.images):,} images in "
+                f"{self.path}: give --aligned if they are ArcFace crops, or else --landmarks"
+            )
 
 
 def open_benchmark(
     path: str | Path,
     pairs: str | Path | None = None,
     landmarks: str | Path | None = None,
-    aligned: bool = False,
+    settings: EvalSettings = _DEFAULTS,
 ) -> Benchmark:
     """Open a folder with a pair list, or an insightface `.bin`. Every image must be there."""
     path = Path(path)
-    if path.is_file():
-        if path.suffix.lower() != ".bin":
-            raise SettingsError(f"{path} is not a data set: give a folder of images, or a .bin")
-        if pairs or landmarks:
-            raise SettingsError(f"{path} holds its own aligned pairs: give no list or landmarks")
-        return _open_bin(path)
-    if not path.is_dir():
+    if landmarks and (settings.aligned or settings.whole):
+        raise SettingsError("--landmarks has no use beside --aligned or --whole: give only one")
+    if path.is_dir():
+        benchmark = _open_folder(path, pairs, landmarks)
+    elif not path.exists():
         raise MaskgenError(f"{path} does not exist")
-    if landmarks and aligned:
-        raise SettingsError("aligned crops need no landmarks: give one or the other")
-    pair_list = locate.require_pair_list(path, pairs)
-    root = locate.benchmark_root(path)
-    listed = _with_protocol(read_pairs(pair_list), root / locate.PROTOCOL)
+    elif path.suffix.lower() != ".bin":
+        raise SettingsError(f"{path} is not a data set: give a folder of images, or a .bin")
+    elif pairs or landmarks:
+        raise SettingsError(f"{path} holds its own pairs, unnamed: give no list or landmarks")
+    else:
+        benchmark = _open_bin(path)
+    if settings.labels == "reverse":
+        benchmark = replace(benchmark, pairs=[p._replace(same=not p.same) for p in benchmark.pairs])
+    if settings.whole:
+        return replace(benchmark, framing="whole")
+    return _check_sample(benchmark, landmarks, settings.aligned)
+
+
+def _check_sample(benchmark: Benchmark, landmarks: str | Path | None, aligned: bool) -> Benchmark:
+    """Look at some images, to learn which are aligned crops and whether stored points fit."""
+    names = sorted(benchmark.images)
+    sample = random.Random(0).sample(names, min(len(names), _SAMPLE))
+    offsets: dict[Size | None, list[float]] = defaultdict(list)
+    for name in () if landmarks else sample:
+        pixels = benchmark.photo(name).pixels
+        width, height = size = size_of(pixels)
+        usual = 7 * width in (7 * height, 6 * height)  # as 112×112 or 96×112
+        if (aligned or usual) and (offset := crop_offset(pixels)) is not None:
+            offsets[None if aligned else size].append(offset)
+    sizes = {size for size, found in offsets.items() if are_aligned(found)}
+    if aligned and offsets and not sizes:
+        raise MaskgenError(
+            f"the images in {benchmark.path} are not ArcFace crops: leave out --aligned to have "
+            "them aligned, or give --whole to use them as they are"
+        )
+    if aligned:
+        return replace(benchmark, framing="aligned")
+    photos = ((name, benchmark.photo(name)) for name in sample if name in benchmark.points)
+    check_points(
+        (
+            (name, Located(photo, benchmark.points[name], "landmarks"))
+            for name, photo in photos
+            if size_of(photo.pixels) not in sizes and name not in benchmark.guessed
+        ),
+        landmarks or benchmark.path,
+    )
+    return replace(benchmark, crop_sizes=frozenset(filter(None, sizes)))
+
+
+def _open_folder(path: Path, pairs: str | Path | None, landmarks: str | Path | None) -> Benchmark:
+    pair_list, root = locate.require_pair_list(path, pairs), locate.benchmark_root(path)
+    built = (root / locate.PROTOCOL).is_file()
+    listed = read_pairs(pair_list, read_pairs(root / locate.PROTOCOL) if built else ())
     names = (name for pair in listed for name in pair[:2])
     files = locate.find_images(path, names, aligned=not landmarks)
     if landmarks:
         points = locate.read_points(Path(landmarks), files)
         if lacking := [name for name in files if name not in points]:
             raise MaskgenError(f"{landmarks} has no points for {locate.some(lacking)}")
-    else:
-        points = _stored_points(path, root, files)
-    return Benchmark(path, pair_list, listed, files, points, aligned, trust_crops=not landmarks)
+        return Benchmark(path, pair_list, listed, files, points)
+    rows = read_manifest(root) if built and (root / MANIFEST).is_file() else ()
+    cut = {Path(row["output"]).name for row in rows if row["output"] and not _found(row)}
+    guessed = frozenset(name for name, file in files.items() if file.name in cut)
+    points = _stored_points(path, root, files)
+    return Benchmark(path, pair_list, listed, files, points, guessed=guessed)
 
 
 def _open_bin(path: Path) -> Benchmark:
@@ -144,18 +192,11 @@ def _open_bin(path: Path) -> Benchmark:
     folds = assign_folds(np.array(same)).tolist()
     names = [f"image {index}" for index in range(len(images))]
     pairs = list(map(Pair, names[::2], names[1::2], same, folds))
-    return Benchmark(path, None, pairs, dict(zip(names, images, strict=True)), aligned=True)
+    return Benchmark(path, None, pairs, dict(zip(names, images, strict=True)))
 
 
-def _with_protocol(pairs: list[Pair], path: Path) -> list[Pair]:
-    """Add a built benchmark's scenarios, and its folds too if the list is the whole of it."""
-    if not path.is_file():
-        return pairs
-    built = read_pairs(path)
-    if [pair[:3] for pair in pairs] == [pair[:3] for pair in built]:
-        return built
-    scenarios = {pair[:3]: pair.scenario for pair in built}
-    return [p._replace(scenario=p.scenario or scenarios.get(p[:3], "")) for p in pairs]
+def _found(row: Row) -> bool:
+    return bool(row["faces"]) and row["faces"][0].get("found_by") != "centre"
 
 
 def _stored_points(folder: Path, root: Path, files: dict[str, Path]) -> dict[str, Points]:
@@ -171,7 +212,7 @@ def _stored_points(folder: Path, root: Path, files: dict[str, Path]) -> dict[str
     stored = {
         folder / row["output"]: Face.from_dict(row["faces"][0]).five_points
         for row in read_manifest(folder)
-        if str(row.get("output")) in wanted and row["faces"]
+        if str(row.get("output")) in wanted and _found(row)
     }
     return {name: stored[file] for name, file in photos.items() if file in stored}
 

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.benchmark import locate
-from maskgen.benchmark.datasets import Benchmark, Located, arcface_points, open_benchmark
+from maskgen.benchmark.alignment import Located, arcface_points
+from maskgen.benchmark.datasets import Benchmark, open_benchmark
 from maskgen.benchmark.metrics import compute_metrics
 from maskgen.benchmark.pairs import Pair
 from maskgen.benchmark.protocol import output_stem
@@ -22,6 +24,7 @@ from maskgen.errors import MaskgenError
 from maskgen.jobs.progress import Progress, silent
 from maskgen.models.crop import hide_below
 from maskgen.models.embedder import Embedder, EmbedFunction
+from maskgen.models.registry import REFERENCE, load_model
 
 Vectors = NDArray[np.float32]
 
@@ -31,7 +34,7 @@ _PAIRS_AT_ONCE = 2048
 
 def evaluate_pairs(
     dataset: str | Path,
-    model: Embedder | EmbedFunction,
+    model: str | Path | Embedder | EmbedFunction = REFERENCE,
     pairs: str | Path | None = None,
     *,
     settings: EvalSettings = _DEFAULTS,
@@ -41,18 +44,27 @@ def evaluate_pairs(
 ) -> Result:
     """Score a model by 10-fold verification, on a folder with a pair list or on a `.bin`.
 
-    `model` comes from `maskgen.recognition.load_model`, or is any function from aligned faces,
-    (N, 112, 112, 3) RGB `uint8`, to embeddings, (N, D). `baseline` is the same pairs without
-    masks, and adds the drop in accuracy.
+    Args:
+        dataset: a build, a folder of images, or an insightface `.bin`.
+        model: whatever `--model` takes, an `Embedder`, or any function from aligned faces,
+            (N, 112, 112, 3) RGB `uint8`, to embeddings, (N, D).
+        pairs: a pair list. The default is the folder's own.
+        settings: how faces reach the model, and how its embeddings are compared.
+        baseline: the same pairs without masks, which adds the drop in accuracy.
+        landmarks: a table of points to align the images by.
+        progress: called with the count of images done.
+
+    Returns:
+        The accuracy, every pair's score, and what was run.
 
     >>> result = evaluate_pairs("mlfw", lambda faces: net(faces))  # doctest: +SKIP
     >>> result.accuracy, result.standard_error  # doctest: +SKIP
     """
     if not callable(model):
-        raise MaskgenError(f"{model!r} is not a model: pass maskgen.recognition.load_model(...)")
+        model = load_model(model)
     if not isinstance(model, Embedder):
         model = Embedder(model, name=getattr(model, "__name__", type(model).__name__))
-    benchmark = open_benchmark(dataset, pairs, landmarks, settings.aligned)
+    benchmark = open_benchmark(dataset, pairs, landmarks, settings)
     clean = open_baseline(baseline, benchmark, pairs, settings) if baseline else None
     return evaluate(benchmark, [model], settings, clean, progress)[0]
 
@@ -60,11 +72,11 @@ def evaluate_pairs(
 def open_baseline(
     path: str | Path, masked: Benchmark, pairs: str | Path | None, settings: EvalSettings
 ) -> Benchmark:
-    """Open the unmasked twin of a benchmark, under the given list, its own, or the twin's."""
+    """Open the unmasked form of a benchmark, under the given list, its own, or the masked one's."""
     path = Path(path)
     if path.is_dir():
         pairs = pairs or locate.find_pair_list(path) or masked.pair_list
-    baseline = open_benchmark(path, pairs if path.is_dir() else None, aligned=settings.aligned)
+    baseline = open_benchmark(path, pairs if path.is_dir() else None, settings=settings)
     _match(masked, baseline)  # before any model has run
     # One photo gets one alignment on both sides, or the drop would include a change of detector.
     shared = {
@@ -91,18 +103,28 @@ def evaluate(
     """Score several models, reading and aligning each image once for all of them."""
     total = len(benchmark.images) + (len(baseline.images) if baseline else 0)
     report = progress or silent
-    scored = _score(benchmark, models, settings, lambda done: report("scoring", done, total, ""))
-    cleans: list[Result | None] = [None] * len(models)
-    if baseline:
-        order, first = _match(benchmark, baseline), len(benchmark.images)
-        runs = _score(
-            baseline, models, settings, lambda done: report("scoring", first + done, total, "")
+    results = _score(benchmark, models, settings, lambda n: report("scoring", n, total, ""))
+    if settings.labels == "check":
+        _check_labels(results)
+    if baseline is None:
+        return results
+    first = len(benchmark.images)
+    baseline = replace(baseline, pairs=[baseline.pairs[n] for n in _match(benchmark, baseline)])
+    cleans = _score(baseline, models, settings, lambda n: report("scoring", first + n, total, ""))
+    return [replace(result, baseline=clean) for result, clean in zip(results, cleans, strict=True)]
+
+
+def _check_labels(results: Sequence[Result]) -> None:
+    """Refuse labels that the most decided model contradicts, by more than chance would."""
+    result = max(results, key=lambda result: abs(result.metrics.auc - 0.5))
+    count, same = len(result.pairs), sum(pair.same for pair in result.pairs)
+    chance = np.sqrt((count + 1) / (12 * same * (count - same)))  # the deviation of a random AUC
+    if result.metrics.auc < 0.5 - max(0.1, 2.5 * chance):
+        raise MaskgenError(
+            f"the labels of {result.pair_list or result.dataset} look reversed: "
+            f"{result.model.name} has an AUC of {result.metrics.auc:.2f}, where chance is 0.5. "
+            "Give --labels reverse if 1 means two people, or --labels keep if they are right"
         )
-        cleans = [run.result(baseline, settings, order) for run in runs]
-    return [
-        run.result(benchmark, settings, baseline=clean)
-        for run, clean in zip(scored, cleans, strict=True)
-    ]
 
 
 @dataclass
@@ -113,8 +135,6 @@ class _Run:
     metric: str
     vectors: Vectors | None = None
     seconds: float = 0
-    scores: Vectors | None = None
-    alignment: Counter[str] | None = None
 
     def embed(self, faces: dict[str, Located], settings: EvalSettings) -> Vectors:
         model = self.model
@@ -144,42 +164,18 @@ class _Run:
             )
         return (vectors / lengths[:, None] if self.metric == "cosine" else vectors).astype("f4")
 
-    def compare(self, rows: NDArray[np.intp]) -> None:
-        """Score each row's two images, and let the embeddings go."""
+    def compare(self, rows: NDArray[np.intp]) -> Vectors:
+        """Score each row's two images."""
         assert self.vectors is not None
-        self.scores = np.empty(len(rows), np.float32)
+        scores = np.empty(len(rows), np.float32)
         for start in range(0, len(rows), _PAIRS_AT_ONCE):
             part = slice(start, start + _PAIRS_AT_ONCE)
             first, second = self.vectors[rows[part].T]
             if self.metric == "cosine":
-                self.scores[part] = np.einsum("ij,ij->i", first, second)
+                scores[part] = np.einsum("ij,ij->i", first, second)
             else:
-                self.scores[part] = -np.linalg.norm(first - second, axis=1)
-        self.vectors = None
-
-    def result(
-        self,
-        benchmark: Benchmark,
-        settings: EvalSettings,
-        order: list[int] | None = None,
-        baseline: Result | None = None,
-    ) -> Result:
-        assert self.scores is not None and self.alignment is not None
-        rows = np.arange(len(self.scores)) if order is None else np.array(order)
-        scores = self.scores[rows]
-        return Result(
-            dataset=benchmark.path,
-            pair_list=benchmark.pair_list,
-            model=self.model,
-            metric=self.metric,
-            settings=settings,
-            pairs=[benchmark.pairs[row] for row in rows],
-            scores=scores,
-            metrics=compute_metrics(scores, benchmark.same[rows], benchmark.folds[rows]),
-            alignment=dict(self.alignment),
-            model_seconds=self.seconds,
-            baseline=baseline,
-        )
+                scores[part] = -np.linalg.norm(first - second, axis=1)
+        return scores
 
 
 def _score(
@@ -187,11 +183,10 @@ def _score(
     models: Sequence[Embedder],
     settings: EvalSettings,
     report: Callable[[int], None],
-) -> list[_Run]:
-    rows: dict[str, int] = {}
-    alignment: Counter[str] = Counter()
-    runs = [_Run(m, settings.metric or m.metric, alignment=alignment) for m in models]
-    faces, filled = _distinct_faces(benchmark, rows, alignment), 0
+) -> list[Result]:
+    placed: dict[str, _Placed] = {}
+    runs = [_Run(model, settings.metric or model.metric) for model in models]
+    faces, filled = _distinct_faces(benchmark, placed), 0
     report(0)
     while batch := dict(islice(faces, settings.batch_size)):
         for run in runs:
@@ -200,32 +195,51 @@ def _score(
                 run.vectors = np.empty((len(benchmark.images), vectors.shape[1]), np.float32)
             run.vectors[filled : filled + len(batch)] = vectors
         filled += len(batch)
-        report(len(rows))
-    report(len(rows))
-    if alignment["centre"] > len(rows) / 2:
-        raise MaskgenError(
-            f"MTCNN found no face in {alignment['centre']:,} of the {len(rows):,} images in "
-            f"{benchmark.path}: give --aligned if they are crops, or else --landmarks"
+        report(len(placed))
+    report(len(placed))
+    ways = {name: "centre" if name in benchmark.guessed else at.how for name, at in placed.items()}
+    faceless = [name for name, how in ways.items() if how == "centre"]
+    benchmark.check_found(len(faceless))
+    pairs = benchmark.pairs
+    rows = np.array([(placed[pair.first].row, placed[pair.second].row) for pair in pairs])
+    return [
+        Result(
+            dataset=benchmark.path,
+            pair_list=benchmark.pair_list,
+            model=run.model,
+            metric=run.metric,
+            settings=settings,
+            pairs=pairs,
+            scores=(scores := run.compare(rows)),
+            metrics=compute_metrics(scores, benchmark.same, benchmark.folds),
+            alignment=dict(Counter(ways.values())),
+            cut_at_centre=faceless,
+            self_pairs=[pairs[n] for n in np.flatnonzero(rows[:, 0] == rows[:, 1])],
+            model_seconds=run.seconds,
         )
-    indices = np.array([(rows[pair.first], rows[pair.second]) for pair in benchmark.pairs])
-    for run in runs:
-        run.compare(indices)
-    return runs
+        for run in runs
+    ]
+
+
+class _Placed(NamedTuple):
+    """An image's row among the embeddings, and how it was aligned."""
+
+    row: int
+    how: str
 
 
 def _distinct_faces(
-    benchmark: Benchmark, rows: dict[str, int], alignment: Counter[str]
+    benchmark: Benchmark, placed: dict[str, _Placed]
 ) -> Iterator[tuple[str, Located]]:
-    """Yield each picture once, however many names it has, and note every name's row."""
-    seen: dict[bytes, tuple[int, str]] = {}
+    """Yield each picture once, however many names it has, and note every name in `placed`."""
+    seen: dict[bytes, _Placed] = {}
     for name in benchmark.images:
         data, face = benchmark.read(name), None
         key = hashlib.sha256(data).digest() + np.array(benchmark.points.get(name, 0)).tobytes()
         if key not in seen:
             face = benchmark.locate(name, data)
-            seen[key] = len(seen), face.how
-        rows[name], how = seen[key]
-        alignment[how] += 1
+            seen[key] = _Placed(len(seen), face.how)
+        placed[name] = seen[key]
         if face:
             yield name, face
 
@@ -240,14 +254,14 @@ def _match(masked: Benchmark, clean: Benchmark) -> list[int]:
     ours, theirs = (np.lexsort((~b.same, b.folds)).tolist() for b in (masked, clean))
     named = masked.pair_list and clean.pair_list  # a .bin keeps no names
     order = [0] * len(ours)
-    for row, twin in zip(ours, theirs, strict=True):
-        a, b = masked.pairs[row], clean.pairs[twin]
+    for row, other in zip(ours, theirs, strict=True):
+        a, b = masked.pairs[row], clean.pairs[other]
         if (a.same, a.fold) != (b.same, b.fold) or (named and not _same_photos(a, b)):
             raise MaskgenError(
                 f"the baseline {clean.path} has other pairs than {masked.path} ({b.first} and "
                 f"{b.second}, for {a.first} and {a.second}): build both from one pair list"
             )
-        order[row] = twin
+        order[row] = other
     return order
 
 

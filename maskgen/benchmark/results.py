@@ -1,4 +1,4 @@
-"""One model's result on one benchmark, as JSON values and as tables."""
+"""One model's result on one benchmark, and its JSON form."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,22 +12,38 @@ from maskgen.benchmark.metrics import Metrics, paired_drop
 from maskgen.benchmark.pairs import Pair
 from maskgen.benchmark.protocol import SCENARIOS
 from maskgen.benchmark.settings import EvalSettings
+from maskgen.files import signature
 from maskgen.models.embedder import Embedder
 
 FORMAT_VERSION = 1
 _ALIGNMENTS = {
     "aligned": "aligned crops, used as they are",
     "landmarks": "aligned by their stored points",
-    "mtcnn": "aligned by MTCNN",
+    "found": "aligned by the face finder",
+    "whole": "used whole",
     "centre": "with no face found, cut at the centre",
 }
-
-Table = list[list[str]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """Accuracies are in percent. `scores` and the baseline's follow the order of `pairs`."""
+    """One model's score on one benchmark. Accuracies are in percent.
+
+    Attributes:
+        dataset: the folder or `.bin` that was scored.
+        pair_list: its list, unless it is a `.bin`.
+        model: what was run.
+        metric: "cosine" or "euclidean".
+        settings: how it was run.
+        pairs: every pair, in the list's order.
+        scores: for each pair, the cosine, or minus the Euclidean distance.
+        metrics: the folds, thresholds and ROC measures.
+        alignment: how many images were aligned in each way.
+        cut_at_centre: the images in which no face was found.
+        self_pairs: the pairs that compare a file with itself, or with a copy. They are scored.
+        model_seconds: the time spent inside the model.
+        baseline: the result on the same pairs without masks, in the same order.
+    """
 
     dataset: Path
     pair_list: Path | None
@@ -36,23 +52,26 @@ class Result:
     settings: EvalSettings
     pairs: list[Pair]
     scores: NDArray[np.float32]
-    """The cosine, or minus the Euclidean distance."""
     metrics: Metrics
     alignment: dict[str, int]
-    """How many images were aligned in each way."""
+    cut_at_centre: list[str]
+    self_pairs: list[Pair]
     model_seconds: float
     baseline: "Result | None" = None
 
     @property
     def accuracy(self) -> float:
+        """The mean of the folds."""
         return self.metrics.accuracy
 
     @property
     def std(self) -> float:
+        """The population deviation of the folds."""
         return self.metrics.std
 
     @property
     def standard_error(self) -> float:
+        """The standard error of their mean."""
         return self.metrics.standard_error
 
     @property
@@ -99,6 +118,8 @@ class Result:
             "flip": self.settings.flip,
             "crop": self.settings.crop,
             "alignment": self.alignment,
+            "cut_at_centre": self.cut_at_centre,
+            "self_pairs": [list(pair[:2]) for pair in self.self_pairs],
             "model_seconds": round(self.model_seconds, 3),
             "note": self.model.note,
         }
@@ -112,10 +133,13 @@ class Result:
         """Say in one line what was scored."""
         same = sum(pair.same for pair in self.pairs)
         ways = "; ".join(f"{n:,} {_ALIGNMENTS[how]}" for how, n in self.alignment.items())
-        return (
+        line = (
             f"{len(self.pairs):,} pairs, {same:,} of them same-person, in "
             f"{len(self.metrics.folds)} folds. Images: {ways}."
         )
+        if self.self_pairs:
+            line += f" Pairs that compare a file with itself: {len(self.self_pairs):,}."
+        return line + " --json lists them." * bool(self.self_pairs or self.cut_at_centre)
 
     def describe_model(self) -> str:
         """Say in one line how the faces reached the model, and how they were compared."""
@@ -133,53 +157,8 @@ class Result:
 def to_json(results: Sequence[Result]) -> dict[str, Any]:
     """Return the first model's fields at the top level, and every model's under `models`."""
     models = [result.to_dict() for result in results]
-    return {"format_version": FORMAT_VERSION, **models[0], "models": models}
-
-
-def tables(results: Sequence[Result]) -> dict[str, Table]:
-    """Return the tables of the terminal and the report, by title. Each starts with its header."""
-    first, names = results[0], [result.model.name for result in results]
-    rates = [f"TAR@FAR={100 * far:g}%" for far in first.metrics.tar_at_far]
-    summary = [["Model", "Accuracy", "Std", "Std error", "AUC", "EER", *rates]]
-    for result in results:
-        m = result.metrics
-        head = [f"{value:.2f}" for value in (m.accuracy, m.std, m.standard_error)]
-        tail = [f"{value:.2f}" for value in (m.eer, *m.tar_at_far.values())]
-        summary.append([result.model.name, *head, f"{m.auc:.4f}", *tail])
-    found = {"Accuracy": summary}
-    if first.baseline:
-        found["Drop from the baseline"] = [["Model", "Baseline", "Here", "Drop", "95% interval"]]
-        for result in results:
-            drop = result.drop
-            assert result.baseline and drop
-            values = [f"{v:.2f}" for v in (result.baseline.accuracy, result.accuracy, drop["drop"])]
-            interval = "{:.2f} to {:.2f}".format(*drop["drop_interval"])
-            found["Drop from the baseline"].append([result.model.name, *values, interval])
-    if (scenarios := [result.scenarios for result in results])[0]:
-        found["Scenarios"] = [["Scenario", "Pairs", *names]] + [
-            [name, f"{row['pairs']:,}", *(f"{each[name]['accuracy']:.2f}" for each in scenarios)]
-            for name, row in scenarios[0].items()
-        ]
-    found["Folds"] = [["Fold", *(str(n + 1) for n in range(len(first.metrics.folds)))]] + [
-        [result.model.name, *(f"{value:.2f}" for value in result.metrics.folds)]
-        for result in results
-    ]
-    return found
-
-
-def format_results(results: Sequence[Result]) -> str:
-    """Return everything that `eval-pairs` prints."""
-    first = results[0]
-    lines = [f"{first.dataset}: {first.describe_images()}"]
-    if first.baseline:
-        lines.append(f"Baseline {first.baseline.dataset}: {first.baseline.describe_images()}")
-    lines += [f"{result.model.name}: {result.describe_model()}" for result in results]
-    for table in tables(results).values():
-        left, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-        lines.append("")
-        for name, *cells in table:
-            lines.append("  ".join([name.ljust(left), *map(str.rjust, cells, widths)]))
-    return "\n".join(lines)
+    about = {"format_version": FORMAT_VERSION, "about": signature("eval-pairs")}
+    return {**about, **models[0], "models": models}
 
 
 def _drop(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from maskgen.errors import SettingsError
 from maskgen.settings import (
     DETECTORS,
     METRICS,
@@ -12,6 +13,7 @@ from maskgen.settings import (
 )
 
 PROTOCOLS = ("paper", "random", "clean")
+LABELS = ("check", "keep", "reverse")
 PAIR_COUNT = 6000
 FOLDS = 10
 MAX_FOLDS = 100
@@ -50,8 +52,10 @@ class EvalSettings:
         flip: average each face's embedding with that of its mirror image.
         crop: paint the face grey from this many eye distances below the eyes.
         metric: "cosine" or "euclidean", in place of each model's own.
-        aligned: take every image as an ArcFace crop, whatever its size.
+        aligned: take every image as an ArcFace crop, also where no face is found in it.
         batch_size: faces in one call of a model.
+        whole: resize each image as it is, with no search and no check.
+        labels: "check" refuses labels that look reversed. "keep" and "reverse" settle the doubt.
 
     >>> EvalSettings(crop=0.3).flip
     False
@@ -62,8 +66,15 @@ class EvalSettings:
     metric: str | None = None
     aligned: bool = False
     batch_size: int = 64
+    whole: bool = False
+    labels: str = "check"
 
     def __post_init__(self) -> None:
+        check_choice("labels", self.labels, LABELS)
+        if self.whole and (self.aligned or self.crop is not None):
+            raise SettingsError(
+                "--whole does not know where the eyes are: drop --aligned and --crop"
+            )
         if self.crop is not None:
             check_range("crop", self.crop, 0, 2)
         if self.metric is not None:

@@ -16,5 +16,6 @@ landmarks = click.option(
     help="Rows of an image's name and five points, to align the images by.",
 )
 aligned = click.option(
-    "--aligned", is_flag=True, help="The images are ArcFace crops, whatever their size."
+    "--aligned", is_flag=True, help="The images are ArcFace crops, even where no face is found."
 )
+whole = click.option("--whole", is_flag=True, help="Resize each image as it is, with no search.")

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from maskgen.benchmark.settings import EvalSettings
+from maskgen.benchmark.settings import LABELS, EvalSettings
 from maskgen.cli import options
-from maskgen.cli.benchmark_options import aligned, landmarks, pair_list
+from maskgen.cli.benchmark_options import aligned, landmarks, pair_list, whole
 from maskgen.errors import SettingsError
 from maskgen.models.device import DEVICES
 from maskgen.models.preprocessing import Preprocessing
@@ -45,6 +45,13 @@ def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> tuple[f
 @click.option("--report", type=_NEW_FILE, help="Also write an HTML page with charts and errors.")
 @landmarks
 @aligned
+@whole
+@click.option(
+    "--labels",
+    type=click.Choice(LABELS),
+    default=EvalSettings.labels,
+    help="check refuses labels that look reversed; keep and reverse settle the doubt.",
+)
 @click.option("--device", type=click.Choice(DEVICES), default="auto", help="Where the models run.")
 @click.option(
     "--mixed-precision", is_flag=True, help="Run checkpoints in 16 bits: faster, but less exact."
@@ -57,6 +64,7 @@ def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> tuple[f
 @click.option(
     "--input-size", "size", type=int, help="The input's side, where a model leaves it open."
 )
+@options.overwrite
 def command(
     dataset: Path,
     pairs: Path | None,
@@ -76,26 +84,22 @@ def command(
     """
     from maskgen.benchmark.datasets import open_benchmark
     from maskgen.benchmark.evaluate import evaluate, open_baseline
-    from maskgen.benchmark.results import format_results, to_json
-    from maskgen.containers.run_file import RUN_FILE
-    from maskgen.files import write_bytes
-    from maskgen.models.registry import load_models
+    from maskgen.benchmark.report.tables import format_results
+    from maskgen.benchmark.results import to_json
+    from maskgen.files import check_output, write_bytes
+    from maskgen.models.registry import load_models, model_file
 
-    for output, suffixes in ((json_path, (".json",)), (report, (".html", ".htm"))):
-        if (
-            output
-            and output.exists()
-            and (output.suffix not in suffixes or output.name == RUN_FILE)
-        ):
-            raise SettingsError(
-                f"{output} exists and is not an earlier result: choose another name"
-            )
-    if report and report == json_path:
+    if report and json_path and report.resolve() == json_path.resolve():
         raise SettingsError("--json and --report need different names")
     settings = options.build(EvalSettings, values)
     preprocessing = options.build(Preprocessing, values)
-    benchmark = open_benchmark(dataset, pairs, landmarks, settings.aligned)
+    benchmark = open_benchmark(dataset, pairs, landmarks, settings)
     clean = open_baseline(baseline, benchmark, pairs, settings) if baseline else None
+    inputs = [landmarks, *map(model_file, specs)]
+    for opened in filter(None, (benchmark, clean)):
+        inputs += opened.files()
+    for output in filter(None, (json_path, report)):
+        check_output(output, "eval-pairs", values["overwrite"], filter(None, inputs))
     models = load_models(specs, device, preprocessing, values["mixed_precision"])
     with options.progress_bar() as progress:
         results = evaluate(benchmark, models, settings, clean, progress)

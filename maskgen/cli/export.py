@@ -5,8 +5,10 @@ from pathlib import Path
 
 import click
 
+from maskgen.benchmark.settings import EvalSettings
 from maskgen.cli import options
-from maskgen.cli.benchmark_options import aligned, landmarks, pair_list
+from maskgen.cli.benchmark_options import aligned, landmarks, pair_list, whole
+from maskgen.files import check_output
 
 
 @click.command()
@@ -21,8 +23,15 @@ from maskgen.cli.benchmark_options import aligned, landmarks, pair_list
 @pair_list
 @landmarks
 @aligned
+@whole
+@options.overwrite
 def command(
-    dataset: Path, output: Path, pairs: Path | None, landmarks: Path | None, aligned: bool
+    dataset: Path,
+    output: Path,
+    pairs: Path | None,
+    landmarks: Path | None,
+    overwrite: bool,
+    **values: bool,
 ) -> None:
     """Write a benchmark as an insightface .bin: 112×112 crops, in fold order.
 
@@ -31,7 +40,8 @@ def command(
     from maskgen.benchmark.datasets import open_benchmark
     from maskgen.benchmark.export import export_bin
 
-    benchmark = open_benchmark(dataset, pairs, landmarks, aligned)
+    check_output(output, "export", overwrite, filter(None, (dataset, pairs, landmarks)))
+    benchmark = open_benchmark(dataset, pairs, landmarks, options.build(EvalSettings, values))
     with options.progress_bar() as progress:
         faceless = export_bin(benchmark, output, progress)
     click.echo(f"Wrote {len(benchmark.pairs):,} pairs to {click.format_filename(output)}.")
@@ -39,4 +49,5 @@ def command(
     if len(sizes) != 10 or max(sizes.values()) > min(sizes.values()) + 1:
         click.echo("A .bin stores no folds: evaluators will cut it into ten, unlike this list's.")
     if faceless:
-        click.echo(f"Images with no face found, cut at the centre: {faceless:,}.")
+        click.echo(f"Images with no face found, cut at the centre: {len(faceless):,}.")
+        options.print_problems(faceless)

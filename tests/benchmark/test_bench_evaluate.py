@@ -1,14 +1,17 @@
 """`eval-pairs`, from the images to the JSON and the page."""
 
 import json
+import pickle
 import re
 import runpy
 import shutil
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from bench_helpers import (
+    aligned_portrait,
     lfw_style,
     pair_rows,
     run_without,
@@ -24,7 +27,6 @@ from maskgen.errors import MaskgenError
 from maskgen.faces.align import align
 from maskgen.images import read_image, write_image
 from maskgen.models.embedder import Embedder
-from maskgen.recognition import load_model
 
 
 @pytest.fixture(scope="module")
@@ -98,8 +100,7 @@ def test_crop_hides_the_rows_from_the_proportion_down(crops):
     assert (cut[:, 62:] == 128).all()
 
 
-def test_photos_are_aligned_by_stored_points_or_by_mtcnn(tmp_path, portrait, face):
-    pytest.importorskip("facenet_pytorch")
+def test_photos_are_aligned_by_stored_points_or_by_the_finder(tmp_path, portrait, face):
     for name, shift in (("a.jpg", 0), ("b.jpg", 20)):
         write_image(tmp_path / "in" / name, lfw_style(portrait, shift))
     pairs = write_list(tmp_path / "list.txt", [("a.jpg", "b.jpg", n % 2) for n in range(20)])
@@ -109,13 +110,72 @@ def test_photos_are_aligned_by_stored_points_or_by_mtcnn(tmp_path, portrait, fac
     expected = align(portrait, face.five_points).astype(int)
     assert np.abs(shown(tmp_path / "in", pairs=pairs, landmarks=points) - expected).mean() < 3
     assert np.abs(shown(tmp_path / "in", pairs=pairs) - expected).mean() < 20
-    assert evaluate_pairs(tmp_path / "in", tiny_embed, pairs).alignment == {"mtcnn": 2}
+    assert evaluate_pairs(tmp_path / "in", tiny_embed, pairs).alignment == {"found": 2}
     mask_dataset(tmp_path / "in", tmp_path / "masked")
     assert evaluate_pairs(tmp_path / "masked", tiny_embed, pairs).alignment == {"landmarks": 2}
-    failed = run_without(
-        ["torch"], "eval-pairs", tmp_path / "in", "--pairs", pairs, "--model", "dlib"
-    )
-    assert "--landmarks or --aligned" in failed.stderr and ".[torch]" in failed.stderr
+
+
+@pytest.mark.parametrize("side", [112, 250])
+@pytest.mark.parametrize("packed", [False, True])
+def test_whole_photos_are_aligned_whatever_their_size_or_container(
+    tmp_path, portrait, side, packed
+):
+    for name, shift in (("a.jpg", 0), ("b.jpg", 9)):
+        photo = cv2.resize(lfw_style(portrait, shift), (side, side), interpolation=cv2.INTER_AREA)
+        write_image(tmp_path / name, photo)
+    write_list(tmp_path / "pairs.txt", [("a.jpg", "b.jpg", n % 2) for n in range(20)])
+    dataset = tmp_path / "set.bin" if packed else tmp_path
+    images = [(tmp_path / name).read_bytes() for name in ("a.jpg", "b.jpg")]
+    (tmp_path / "set.bin").write_bytes(pickle.dumps((images * 20, [True, False] * 10)))
+    assert np.abs(shown(dataset) - aligned_portrait().astype(int)).mean() < 22
+    with pytest.raises(MaskgenError, match=r"not ArcFace crops.*--whole"):
+        shown(dataset, settings=EvalSettings(aligned=True))
+    whole = shown(dataset, settings=EvalSettings(whole=True))[0].astype(int)
+    assert np.abs(whole - cv2.resize(photo, (112, 112))).mean() < 40
+
+
+@pytest.mark.parametrize("change", [lambda p: p * 4, lambda p: p / 2, lambda p: p + 70])
+def test_points_that_lie_on_no_face_are_refused(tmp_path, portrait, face, change):
+    write_image(tmp_path / "a.jpg", lfw_style(portrait))
+    write_list(tmp_path / "pairs.txt", [("a.jpg", "a.jpg", n % 2) for n in range(20)])
+    five = change(face.five_points + np.array([-99, 10]))
+    with pytest.raises(MaskgenError, match=r"do not lie on a face in 1 of the 1 .*a\.jpg"):
+        shown(tmp_path, landmarks=write_list(tmp_path / "p.tsv", [("a.jpg", *five.ravel())]))
+
+
+def test_self_pairs_and_faceless_images_are_counted_and_listed(tmp_path, clean, portrait):
+    copy = shutil.copytree(clean, tmp_path / "copy")
+    shutil.copy(copy / "Person_a_0001.jpg", copy / "Person_a_0002.jpg")
+    write_image(copy / "Person_c_0001.jpg", portrait[300:, 300:])
+    result = evaluate_pairs(copy, tiny_embed)
+    saved = result.to_dict()
+    assert saved["self_pairs"] == [["Person_a_0001.jpg", "Person_a_0002.jpg"]]
+    assert saved["cut_at_centre"] == ["Person_c_0001.jpg"]
+    assert saved["alignment"] == {"aligned": 39, "centre": 1}
+    assert "a file with itself: 1." in result.describe_images()
+
+
+def test_pictures_without_faces_are_scored_only_on_the_users_word(tmp_path, portrait):
+    write_image(tmp_path / "a.jpg", portrait[400:, 400:])
+    write_list(tmp_path / "pairs.txt", [("a.jpg", "a.jpg", n % 2) for n in range(20)])
+    with pytest.raises(MaskgenError, match=r"no face was found.*--aligned"):
+        shown(tmp_path)
+    assert (
+        shown(tmp_path, settings=EvalSettings(aligned=True)) == read_image(tmp_path / "a.jpg")
+    ).all()
+
+
+def test_reversed_labels_are_refused_until_the_user_decides(tmp_path, clean):
+    pairs = write_list(tmp_path / "list.txt", [(a, b, 1 - same) for a, b, same in pair_rows()])
+    with pytest.raises(MaskgenError, match=r"list\.txt look reversed.*--labels reverse"):
+        evaluate_pairs(clean, tiny_embed, pairs)
+    for labels, auc in (("reverse", 1), ("keep", 0)):
+        settings = EvalSettings(labels=labels)
+        assert evaluate_pairs(clean, tiny_embed, pairs, settings=settings).metrics.auc == auc
+
+
+def test_a_model_may_be_given_as_its_file(clean, onnx_file):
+    assert evaluate_pairs(clean, onnx_file).accuracy == 100
 
 
 @pytest.mark.parametrize(
@@ -127,7 +187,7 @@ def test_photos_are_aligned_by_stored_points_or_by_mtcnn(tmp_path, portrait, fac
         (lambda faces: tiny_embed(faces)[:, 0], "one row for each face"),
         (lambda faces: [None] * len(faces), "one row for each face"),
         (lambda faces: {"embeddings": tiny_embed(faces)}, "array of numbers"),
-        ("dlib", "load_model"),
+        ("model.pth", "unknown model"),
     ],
 )
 def test_bad_embeddings_give_no_number(crops, model, message):
@@ -148,24 +208,24 @@ def test_bad_data_gives_no_number(tmp_path, crops):
 
 
 def test_a_baseline_is_matched_pair_by_pair(tmp_path, crops):
-    twin = shutil.copytree(crops, tmp_path / "twin")
-    write_list(twin / "pairs.txt", sorted(pair_rows(), key=lambda row: -row[2]))
-    result = evaluate_pairs(crops, tiny_embed, baseline=twin)
+    other = shutil.copytree(crops, tmp_path / "other")
+    write_list(other / "pairs.txt", sorted(pair_rows(), key=lambda row: -row[2]))
+    result = evaluate_pairs(crops, tiny_embed, baseline=other)
     assert result.accuracy < 100 and result.drop == {"drop": 0, "drop_interval": [0, 0]}
-    write_list(twin / "pairs.txt", pair_rows()[4:] + pair_rows()[:4])
+    write_list(other / "pairs.txt", pair_rows()[4:] + pair_rows()[:4])
     with pytest.raises(MaskgenError, match="has other pairs"):
-        evaluate_pairs(crops, tiny_embed, baseline=twin)
+        evaluate_pairs(crops, tiny_embed, baseline=other)
 
 
 def test_the_command_compares_models_without_torch_or_dlib(tmp_path, crops, clean, onnx_file):
     out = tmp_path / "results.json"
-    models = ("--model", onnx_file, "--model", "dlib", "--channels", "bgr")
+    models = ("--model", onnx_file, "--model", "reference", "--channels", "bgr")
     done = run_without(
         ["torch", "dlib"], "eval-pairs", crops, *models, "--baseline", clean, "--json", out
     )
     assert done.returncode == 0, done.stderr
     saved = json.loads(out.read_text())
-    assert [model["model"] for model in saved["models"]] == ["pixels", "dlib"]
+    assert [model["model"] for model in saved["models"]] == ["pixels", "reference"]
     assert (saved["pairs"], len(saved["folds"]), saved["baseline"]["accuracy"]) == (40, 10, 100)
     assert saved["accuracy"] == pytest.approx(np.mean(saved["folds"]))
     assert saved["drop"] == pytest.approx(100 - saved["accuracy"])
@@ -175,7 +235,23 @@ def test_the_command_compares_models_without_torch_or_dlib(tmp_path, crops, clea
 
 def test_an_output_never_replaces_an_input(crops, onnx_file, cli):
     for path in (crops / "pairs.txt", crops / "Person_a_0001.jpg", onnx_file):
-        assert cli("eval-pairs", crops, "--model", onnx_file, "--json", path).exit_code == 2
+        done = cli("eval-pairs", crops, "--model", onnx_file, "--json", path, "--overwrite")
+        assert "is an input" in done.output
+
+
+@pytest.mark.parametrize(
+    ("command", "option", "name"),
+    [
+        ("eval-pairs", "--json", "a.json"),
+        ("eval-pairs", "--report", "a.html"),
+        ("export", "-o", "a.bin"),
+    ],
+)
+def test_only_an_earlier_result_is_replaced(tmp_path, clean, onnx_file, cli, command, option, name):
+    (out := tmp_path / name).write_text("mine")
+    words = [command, clean, option, out, *["--model", onnx_file] * (command == "eval-pairs")]
+    assert (cli(*words).exit_code, out.read_text()) == (2, "mine")
+    assert [cli(*words, "--overwrite").exit_code, cli(*words).exit_code] == [0, 0]
 
 
 @pytest.fixture
@@ -202,7 +278,9 @@ def test_the_example_runs(clean, capsys):
     assert float(re.search(r"whole face: ([\d.]+)%", capsys.readouterr().out)[1]) > 80
 
 
-def test_published_mlfw_is_hard_for_dlib_but_better_than_chance(data, tmp_path):
-    rows = (data / "mlfw/pairs_1000.txt").read_text().splitlines()
-    pairs = write_list(tmp_path / "list.txt", [[row] for row in rows[::5]])
-    assert 0.6 < evaluate_pairs(data / "mlfw", load_model("dlib"), pairs).metrics.auc < 0.85
+def test_published_mlfw_passes_untouched(data):
+    settings = EvalSettings(labels="keep")
+    result = evaluate_pairs(
+        data / "mlfw", tiny_embed, data / "mlfw/pairs_1000.txt", settings=settings
+    )
+    assert result.alignment == {"aligned": 2000}

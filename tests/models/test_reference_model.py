@@ -48,7 +48,10 @@ def test_cam_and_training_can_start_from_it(tmp_path, cli):
     from maskgen.models.cbam.network import Network
     from maskgen.recognition import Architecture
 
-    assert cli("cam", sample_portrait(), "-o", tmp_path / "cam.png").exit_code == 0
+    (tmp_path / "cam.png").write_text("mine")
+    command = "cam", sample_portrait(), "-o", tmp_path / "cam.png"
+    assert [cli(*command, *more).exit_code for more in ([], ["--overwrite"], [])] == [2, 0, 0]
+    assert "cannot see inside" in cli(*command, "--model", "dlib").output
     assert cli("cam", sample_portrait(), "--model", tmp_path / "absent").exit_code == 2
     checkpoint.initialise(network := Network(Architecture()), "reference")
     assert network.conv1.weight.equal(checkpoint.load(REFERENCE_FILE)[0].conv1.weight)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from maskgen.errors import MaskgenError
-from maskgen.files import atomic
+from maskgen.files import atomic, signature
 
 MAX_BYTES = 8 << 30
 _OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
@@ -75,6 +75,7 @@ def write_bin(path: Path, images: Sequence[bytes], same: Sequence[bool]) -> None
     """Write encoded images, two for each pair, as insightface's evaluator reads them."""
     with atomic(path) as temporary, temporary.open("wb") as file:
         pickle.dump((list(images), [bool(label) for label in same]), file, protocol=4)
+        file.write(signature("export").encode())  # readers stop at the end of the pickle
 
 
 def _walk(stream: io.BytesIO) -> Any:

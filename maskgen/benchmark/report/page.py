@@ -13,8 +13,9 @@ import numpy as np
 
 from maskgen import __version__
 from maskgen.benchmark.datasets import Benchmark
-from maskgen.benchmark.results import Result, tables
-from maskgen.files import write_bytes
+from maskgen.benchmark.report.tables import tables
+from maskgen.benchmark.results import Result
+from maskgen.files import signature, write_bytes
 from maskgen.images import Photo, encode
 
 WIDTH, HEIGHT = 440, 250  # of a chart's plotting area
@@ -44,6 +45,7 @@ def write_report(path: Path, benchmark: Benchmark, results: Sequence[Result]) ->
         thumbnail=thumbnail,
         width=WIDTH,
         height=HEIGHT,
+        signature=signature("eval-pairs"),
         version=__version__,
     )
     write_bytes(path, page.encode(errors="replace"))

@@ -1,0 +1,109 @@
+"""Where the face lies in a benchmark's picture, and whether that is where it is said to lie."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from maskgen.benchmark.locate import some
+from maskgen.errors import MaskgenError
+from maskgen.faces import find_face
+from maskgen.faces.align import ARCFACE_POINTS, ARCFACE_SIZE, centre_face, similarity, warp
+from maskgen.images import Image, Photo, Points
+
+Size = tuple[int, int]
+"""Width and height."""
+
+CROP = (ARCFACE_SIZE, ARCFACE_SIZE)
+# Offsets, in pixels of a 112×112 crop: of most aligned faces, and of a face that is not aligned.
+_NEAR, _FAR = 7.5, 16
+_MOST_FAR = 0.12  # the share of a sample that may be the finder's mistakes
+
+
+def arcface_points(size: Size) -> Points:
+    """Return the five points of an aligned crop of this width and height, such as 96×112."""
+    width, height = size
+    return ARCFACE_POINTS * (height / ARCFACE_SIZE) + ((width - height) / 2, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Located:
+    """A picture, its face's five points, and where those came from."""
+
+    photo: Photo
+    five: Points
+    how: str
+    """"aligned", "whole", "landmarks", "found", or "centre" where no face was found."""
+
+    def framed(self, size: Size = CROP, points: Points | None = None) -> Image:
+        """Return the face at a width and height, with its five points moved onto `points`."""
+        pixels = self.photo.pixels
+        if self.how == "whole":
+            same = size_of(pixels) == size
+            return pixels if same else cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+        if points is None and self.how == "aligned" and size_of(pixels) == size:
+            return pixels
+        matrix = similarity(self.five, arcface_points(size) if points is None else points)
+        return warp(pixels, matrix, max(size))[: size[1], : size[0]]
+
+
+def size_of(pixels: Image) -> Size:
+    """Return a picture's width and height."""
+    return pixels.shape[1], pixels.shape[0]
+
+
+def search(photo: Photo) -> Located:
+    """Find the subject. A face that can't be found is taken as central."""
+    pixels = photo.pixels
+    face = find_face(pixels)
+    if face is None:
+        return Located(photo, centre_face(pixels.shape).five_points, "centre")
+    if size_of(pixels) == CROP and _offset(face.five_points, CROP) < _NEAR:
+        return Located(photo, ARCFACE_POINTS, "aligned")
+    return Located(photo, face.five_points, "found")
+
+
+def crop_offset(pixels: Image) -> float | None:
+    """Return how far a picture is from being an aligned crop, or None if it shows no face."""
+    face = find_face(pixels)
+    return face and _offset(face.five_points, size_of(pixels))
+
+
+def are_aligned(offsets: Sequence[float]) -> bool:
+    """Judge a sample as a whole, since the finder places some masked and turned faces badly."""
+    far = np.greater(offsets, _FAR)
+    return bool(np.median(offsets) < _NEAR and far.mean() <= _MOST_FAR)
+
+
+def check_points(faces: Iterable[tuple[str, Located]], source: object) -> None:
+    """Refuse a sample in which the faces lie elsewhere than their stored points."""
+    tried = {name: _is_astray(face) for name, face in faces}
+    astray = [name for name, wrong in tried.items() if wrong]
+    if len(astray) > _MOST_FAR * len(tried):
+        raise MaskgenError(
+            f"the points in {source} do not lie on a face in {len(astray)} of the {len(tried)} "
+            f"images tried ({some(astray)}): give --landmarks with the points of these very "
+            "pictures, at this size, or do without"
+        )
+
+
+def is_outside(five: Points, pixels: Image) -> bool:
+    """Tell whether the middle of five points lies beyond the picture's edge."""
+    middle = five.mean(axis=0)
+    return bool((middle < 0).any() or (middle > size_of(pixels)).any())
+
+
+def _is_astray(face: Located) -> bool:
+    """Points are believed in a picture where the finder sees no face at all."""
+    if is_outside(face.five, face.photo.pixels):
+        return True
+    offset = crop_offset(face.framed())
+    return find_face(face.photo.pixels) is not None if offset is None else offset > _FAR
+
+
+def _offset(five: Points, size: Size) -> float:
+    """Measure how far aligning would move a crop, so that a profile's close eyes do not count."""
+    expected = np.c_[arcface_points(size), np.ones(5)]
+    moved = expected @ similarity(five, ARCFACE_POINTS).T
+    return float(np.linalg.norm(moved - ARCFACE_POINTS, axis=1).mean())
