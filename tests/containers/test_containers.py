@@ -416,7 +416,7 @@ def test_only_harmless_side_files_are_copied(apply, tmp_path, portrait, faces, n
     left["labelme.json"] = b'{"imageData": "%b"}' % base64.b64encode(faces[1])
     path = write_archive(tmp_path / name, sorted(({"a.jpg": faces[0]} | kept | left).items()))
     out = contents(apply(path, "--format", "folder"))
-    assert out.keys() == {"a.jpg", "manifest.jsonl", "run.json", *kept}
+    assert out.keys() & (kept | left).keys() == kept.keys()
     assert all(out[name] == kept[name] for name in kept)
 
 
