@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
@@ -42,6 +43,12 @@ def write_bytes(path: Path, data: bytes, scratch: Path | None = None) -> None:
     """Write a whole file, or none of it."""
     with atomic(path, scratch) as temporary:
         temporary.write_bytes(data)
+
+
+def is_too_long(name: str) -> bool:
+    """Tell whether a path ends in a name of over 255 bytes on Linux, or characters elsewhere."""
+    file = name.rpartition("/")[2]
+    return len(os.fsencode(file) if sys.platform == "linux" else file) > 255
 
 
 def signature(command: str) -> str:

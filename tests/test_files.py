@@ -5,10 +5,12 @@ import io
 from pathlib import PurePosixPath
 
 import pytest
+from helpers import QUICK, encoded, head, statuses, write
 from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgen import MaskgenError, read_image
+from maskgen.benchmark.locate import read_points
 from maskgen.files import check_output, format_table, plain_cell
 from maskgen.sheets import write_sheet
 
@@ -43,3 +45,25 @@ def test_no_cell_starts_a_formula():
 def test_cells_read_back_as_they_were(row):
     (cells,) = csv.reader(io.StringIO(format_table([row]).decode()), "excel-tab")
     assert list(map(plain_cell, cells)) == row
+
+
+def test_odd_names_stay_text_in_a_build_and_keep_their_points(cli, tmp_path, portrait):
+    names = ["=cmd()/1.jpg", '"q"/1.jpg', "@a/1.jpg", "-b/1.jpg"]
+    photos = write(tmp_path / "in", {n: encoded(head(portrait, i)) for i, n in enumerate(names)})
+    table = [[*map(PurePosixPath, names[i % 3 : i % 3 + 2]), i % 2] for i in range(20)]
+    (photos / "pairs.txt").write_bytes(format_table(table))
+    out = tmp_path / "out"
+    assert cli("build-mlfw", photos, "-o", out, *QUICK).exit_code == 0
+    for name in "pairs.txt", "protocol.tsv", "landmarks.tsv":
+        lines = csv.reader((out / name).read_text().splitlines(), "excel-tab")
+        assert not any(cell.startswith(tuple("=@+-")) for line in lines for cell in line)
+    files = {path.name: path for path in out.glob("origin/*")}
+    assert read_points(out / "landmarks.tsv", files).keys() == files.keys()
+
+
+@pytest.mark.parametrize("options", [["--labels"], ["--variants", 2]])
+def test_a_name_too_long_for_its_output_costs_one_row(cli, tmp_path, portrait, options):
+    long = "l" * 250 + ".jpg"
+    photos = write(tmp_path / "in", dict.fromkeys(["a.jpg", long], encoded(head(portrait))))
+    assert cli("apply", photos, "-o", tmp_path / "out", *QUICK, *options).exit_code == 1
+    assert statuses(tmp_path / "out") == {"a.jpg": "masked", long: "unreadable"}

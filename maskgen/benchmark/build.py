@@ -4,7 +4,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from maskgen.containers.items import file_item
 from maskgen.errors import MaskgenError, NoFaceError, UnreadableError
 from maskgen.faces import Face, centre_face, face_from_five, find_face
 from maskgen.faces.align import align
+from maskgen.files import format_table
 from maskgen.images import Image, Photo, Points, decode, encode
 from maskgen.jobs.folder import RunFolder, check_apart
 from maskgen.jobs.job import Job, Task
@@ -152,8 +153,8 @@ class _Job(Job[_Task]):
             if not row["output"]:
                 return
             numbers = (f"{value:.2f}" for point in row["five_points"] for value in point)
-            lines.append("\t".join([row["output"].removeprefix(f"{ORIGIN}/"), *numbers]) + "\n")
-        out.write(LANDMARKS, "".join(sorted(lines)).encode())
+            lines.append([PurePosixPath(row["output"]).relative_to(ORIGIN), *numbers])
+        out.write(LANDMARKS, format_table(sorted(lines)))
         out.write(PROTOCOL, format_pairs(self.pairs, ("fold", "scenario")))
         out.write(PAIRS, format_pairs(self.pairs))
 

@@ -14,6 +14,7 @@ from maskgen.dataset.tasks import ApplyTask
 from maskgen.errors import NoFaceError, UnreadableError
 from maskgen.faces import Face, centre_face
 from maskgen.faces.search import Search, search
+from maskgen.files import is_too_long
 from maskgen.images import Image, Photo, decode, encode
 from maskgen.jobs.job import Job
 from maskgen.jobs.manifest import Row
@@ -63,6 +64,8 @@ class ApplyJob(Job[ApplyTask]):
             group.append(entry := _Input(task, out))
             try:
                 entry.data = task.item.read()
+                if len(task.name) > 50 and any(map(is_too_long, self.targets(task))):
+                    raise UnreadableError("its output's name would be too long: shorten its own")
                 if task.item.is_image:
                     entry.photo = decode(entry.data)
                     pixels += entry.photo.pixels.size // 3
