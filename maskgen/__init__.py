@@ -11,29 +11,56 @@ from maskgen.errors import MaskgenError, NoFaceError
 from maskgen.settings import FindSettings, MaskSettings
 
 if TYPE_CHECKING:
-    from maskgen.benchmark.build import build_mlfw
+    from maskgen.benchmark.build import Built, build_mlfw
     from maskgen.benchmark.evaluate import evaluate_pairs
+    from maskgen.benchmark.settings import BuildSettings
     from maskgen.dataset.apply import mask_dataset
     from maskgen.dataset.settings import ApplySettings
     from maskgen.faces import Face, find_face, find_faces
     from maskgen.images import read_image, sample_portrait
+    from maskgen.jobs.job import Summary
+    from maskgen.jobs.progress import Progress
+    from maskgen.jobs.settings import Execution
     from maskgen.masking.augment import RandomMask
     from maskgen.masking.masker import Masker, mask_image
 
 __version__ = "0.2.0"
 
 __all__ = [
-    "ApplySettings", "Face", "FindSettings", "MaskSettings", "Masker", "MaskgenError",
-    "NoFaceError", "RandomMask", "build_mlfw", "evaluate_pairs", "find_face", "find_faces",
-    "mask_dataset", "mask_image", "read_image", "sample_portrait",
+    "ApplySettings",
+    "BuildSettings",
+    "Built",
+    "Execution",
+    "Face",
+    "FindSettings",
+    "MaskSettings",
+    "Masker",
+    "MaskgenError",
+    "NoFaceError",
+    "Progress",
+    "RandomMask",
+    "Summary",
+    "build_mlfw",
+    "evaluate_pairs",
+    "find_face",
+    "find_faces",
+    "mask_dataset",
+    "mask_image",
+    "read_image",
+    "sample_portrait",
 ]  # fmt: skip
 
 # These load NumPy and OpenCV, so they are imported on first use.
 _HOMES = {
     "ApplySettings": "dataset.settings",
+    "BuildSettings": "benchmark.settings",
+    "Built": "benchmark.build",
+    "Execution": "jobs.settings",
     "Face": "faces",
     "Masker": "masking.masker",
+    "Progress": "jobs.progress",
     "RandomMask": "masking.augment",
+    "Summary": "jobs.job",
     "build_mlfw": "benchmark.build",
     "evaluate_pairs": "benchmark.evaluate",
     "find_face": "faces",

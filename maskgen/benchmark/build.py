@@ -177,11 +177,11 @@ class _Job(Job[_Task]):
                 as_it_is = data if photo.format == "JPEG" and not photo.tagged else None
                 made = bare = bare or files(photo.pixels, as_it_is)
             else:
-                own, twin = (
+                own, partner = (
                     self.masker.choose(rng_for(self.settings.seed, name), appearance.template)
-                    for name in (appearance.name, appearance.twin or appearance.name)
+                    for name in (appearance.name, appearance.same_mask_as or appearance.name)
                 )
-                draw = replace(own, color=twin.color)
+                draw = replace(own, color=partner.color)
                 made, entry = files(self.masker.draw(photo.pixels, face, draw)), entry | vars(draw)
             names = [f"{size}/{appearance.name}" for size in (ORIGIN, ALIGNED)]
             for name, content in zip(names, made, strict=True):

@@ -28,7 +28,7 @@ class Appearance(NamedTuple):
     photo: str
     name: str
     template: str | None
-    twin: str | None = None
+    same_mask_as: str | None = None
     """The other image of the pair, where this one must wear the same mask."""
 
 
@@ -64,10 +64,10 @@ def plan_benchmark(
         names: list[str] = []
         for photo, mask in zip((pair.first, pair.second), masks, strict=True):
             stem = output_stem(photo)
-            twin = names[0] if names and masks[0] == mask else None
+            same_mask_as = names[0] if names and masks[0] == mask else None
             names.append(f"{stem}_{seen[stem.casefold()]:04d}.jpg")
             seen[stem.casefold()] += 1  # so two photos with one stem never share a name
-            appearances.append(Appearance(photo, names[-1], mask, twin))
+            appearances.append(Appearance(photo, names[-1], mask, same_mask_as))
         renamed.append(Pair(names[0], names[1], pair.same, pair.fold, _scenario(pair.same, masks)))
     return renamed, appearances
 

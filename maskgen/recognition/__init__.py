@@ -8,15 +8,15 @@ from maskgen.recognition.settings import Architecture, DataSettings, TrainSettin
 
 if TYPE_CHECKING:
     from maskgen.models.registry import load_model
-    from maskgen.recognition.training.train import train
+    from maskgen.recognition.training.train import Trained, train
 
-__all__ = ["Architecture", "DataSettings", "TrainSettings", "load_model", "train"]
+__all__ = ["Architecture", "DataSettings", "TrainSettings", "Trained", "load_model", "train"]
 
 
 def __getattr__(name: str) -> Any:
     if name == "load_model":
         return import_module("maskgen.models.registry").load_model
-    if name == "train":
+    if name in ("train", "Trained"):
         require("torch", extra="torch")
-        return import_module("maskgen.recognition.training.train").train
+        return getattr(import_module("maskgen.recognition.training.train"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

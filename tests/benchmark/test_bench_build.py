@@ -201,9 +201,9 @@ def test_the_same_mask_has_the_same_random_colour(tmp_path, photos):
     colours = {
         row["output"][7:]: row["faces"][0].get("color") for row in read_manifest(result.folder)
     }
-    twins = [pair for pair in result.pairs if pair.scenario.endswith("same-mask")]
-    assert len({colours[pair.first] for pair in twins}) == 2
-    assert all(colours[pair.first] == colours[pair.second] for pair in twins)
+    alike = [pair for pair in result.pairs if pair.scenario.endswith("same-mask")]
+    assert len({colours[pair.first] for pair in alike}) == 2
+    assert all(colours[pair.first] == colours[pair.second] for pair in alike)
 
 
 def test_a_build_that_cannot_be_done_writes_nothing(tmp_path, photos, cli):

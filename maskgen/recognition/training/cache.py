@@ -127,7 +127,7 @@ class _Align(Job[_Task]):
         name = content.hexdigest()[:16]
         for kind in "crops", "records":
             out.rename(kind, f"{name}.{kind}")
-        index = {"digest": name, "people": list(people), "counts": summary.counts}
+        index: dict[str, Any] = {"digest": name, "people": list(people), "counts": summary.counts}
         index |= {"problems": summary.problems, "has_landmarks": self.data.framing != "whole"}
         out.write(INDEX, json.dumps(index).encode())
         return super().join(parts, out)
