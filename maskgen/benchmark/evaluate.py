@@ -17,7 +17,7 @@ from maskgen.benchmark.alignment import Located, arcface_points
 from maskgen.benchmark.datasets import Benchmark, open_benchmark
 from maskgen.benchmark.metrics import compute_metrics
 from maskgen.benchmark.pairs import Pair
-from maskgen.benchmark.protocol import output_stem
+from maskgen.benchmark.protocol import SCENARIOS, output_stem
 from maskgen.benchmark.results import Result
 from maskgen.benchmark.settings import EvalSettings
 from maskgen.errors import MaskgenError
@@ -104,7 +104,11 @@ def evaluate(
     total = len(benchmark.images) + (len(baseline.images) if baseline else 0)
     report = progress or silent
     results = _score(benchmark, models, settings, lambda n: report("scoring", n, total, ""))
-    if settings.labels == "check":
+    # A build's labels are known. Its masks are chosen to mislead, so a weak model may defy them.
+    known = all(
+        p.scenario in SCENARIOS and p.scenario.startswith("same") == p.same for p in benchmark.pairs
+    )
+    if settings.labels == "check" and not known:
         _check_labels(results)
     if baseline is None:
         return results

@@ -58,7 +58,7 @@ _SHARED = (
     click.option("--out", "-o", type=click.Path(path_type=Path), required=True, help="Folder."),
     *_FRAMING,
     click.option("--landmarks", type=options.EXISTING, metavar="MANIFEST", help="Use its faces."),
-    click.option("--person", metavar="REGEX", help="Find the person in each file's name."),
+    options.person,
     click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave these files out."),
     options.zip_encoding,
     click.option("--holdout", default=TrainSettings.holdout, help="Share of photos to test on."),

@@ -1,10 +1,10 @@
 """The settings of training and of the study. Imports nothing heavy."""
 
 import math
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from maskgen.containers.people import person_pattern
 from maskgen.errors import SettingsError
 from maskgen.models.cbam.architecture import Architecture
 from maskgen.settings import DETECTORS, MaskSettings, check_choice, check_range
@@ -26,7 +26,7 @@ class DataSettings:
     landmarks: Path | None = None
     """A manifest from `maskgen apply`, whose faces replace the detector's."""
     person: str | None = None
-    """A regular expression that finds the person in a file's name, in place of its folder."""
+    """Who a photo shows: "top", "folder", "folder-name", or a regular expression for its path."""
     exclude: tuple[str, ...] = ()
     """Shell patterns for the names of images to leave out."""
     zip_encoding: str = "utf-8"
@@ -36,10 +36,7 @@ class DataSettings:
         check_choice("framing", self.framing, FRAMINGS)
         if self.landmarks is not None and self.framing == "whole":
             raise SettingsError("--whole uses no landmarks: drop it or --landmarks")
-        try:
-            re.compile(self.person or "")
-        except re.error as error:
-            raise SettingsError(f"--person is not a regular expression: {error}") from error
+        person_pattern((), self.person, "")  # refuses a faulty expression
 
 
 @dataclass(frozen=True)

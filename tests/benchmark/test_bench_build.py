@@ -15,7 +15,7 @@ from maskgen import MaskSettings, build_mlfw, evaluate_pairs
 from maskgen.benchmark import build
 from maskgen.benchmark.pairs import Pair, format_pairs, in_fold_order, read_pairs
 from maskgen.benchmark.protocol import plan_benchmark
-from maskgen.benchmark.settings import BuildSettings
+from maskgen.benchmark.settings import BuildSettings, EvalSettings
 from maskgen.errors import MaskgenError
 from maskgen.faces.align import ARCFACE_POINTS
 from maskgen.images import read_image, write_image
@@ -191,7 +191,12 @@ def test_an_unpacked_calfw_download_needs_no_options_and_loses_no_pair(tmp_path,
     assert (
         json.loads((tmp_path / "out/run.json").read_text())["settings"]["mask"]["look"] == "paper"
     )
-    assert evaluate_pairs(root, tiny_embed).alignment == {"landmarks": 3, "centre": 1}
+    with pytest.raises(MaskgenError, match=r"do not lie on a face.*Di_0001"):
+        evaluate_pairs(root, tiny_embed)
+    (inner / "CA_landmarks/Di_0001_5loc_attri.txt").unlink()
+    assert evaluate_pairs(root, tiny_embed).alignment == {"landmarks": 2, "centre": 1, "found": 1}
+    built = evaluate_pairs(tmp_path / "out", tiny_embed, settings=EvalSettings(aligned=True))
+    assert built.cut_at_centre == ["Cy_0001_0000.jpg"]
 
 
 def test_the_same_mask_has_the_same_random_colour(tmp_path, photos):

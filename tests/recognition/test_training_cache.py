@@ -45,6 +45,18 @@ def apply(people, **settings):
     return people.parent / "out"
 
 
+def test_people_in_groups_are_refused_until_the_user_says_who_they_are(people):
+    shutil.copytree(people, people.parent / "copy")
+    for person in "p0", "p1":
+        (people.parent / "copy" / person).rename(people / "p0" / f"inner-{person}")
+    with pytest.raises(MaskgenError, match="--person top"):
+        crops_of(people)
+    assert crops_of(people, DataSettings("aligned", person="top")).people == ["p0", "p1"]
+    assert len(crops_of(people, DataSettings("aligned", person="folder")).people) == 4
+    assert len(crops_of(people, DataSettings("aligned", exclude=("*/inner*",))).people) == 2
+    assert cache.cached_crops(people, people.parent / "cache", ALIGNED, 1, needs_people=False)
+
+
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 30)), min_size=1), st.integers(0, 99))
 def test_the_split_is_four_to_one_for_each_person_in_any_order(rows, seed):
     def sides(rows):

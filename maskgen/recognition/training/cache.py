@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from maskgen import __version__
+from maskgen.containers.people import person_in, person_pattern
 from maskgen.containers.sources import open_inputs
 from maskgen.errors import MaskgenError, NoFaceError, UnreadableError
 from maskgen.images import decode
@@ -58,9 +59,10 @@ class _Task(Task):
     stored: Stored | None = None
     original: str | None = None
     """The photo from which `maskgen apply` made it. No split parts two variants of one."""
+    person: str | None = None
 
     def details(self) -> object:
-        return self.original
+        return self.original, self.person
 
 
 @dataclass
@@ -75,7 +77,7 @@ class _Align(Job[_Task]):
         for task, out in tasks:
             row: dict[str, Any] = {"source": task.item.name, "status": "aligned", "faces": []}
             try:
-                if any(_matches(task.item.name, pattern) for pattern in self.data.exclude):
+                if _is_excluded(task.item.name, self.data):
                     row["status"] = "excluded"
                 else:
                     row["person"] = self._add(task, out)
@@ -99,10 +101,7 @@ class _Align(Job[_Task]):
             encoded = cv2.imencode(".png", crop[..., ::-1])[1].tobytes()
         original = task.original and task.original.encode(errors="surrogatepass")
         photo = int.from_bytes(hashlib.sha256(original or crop.tobytes()).digest()[:8])
-        person = task.item.identity
-        if self.data.person:
-            match = re.search(self.data.person, task.item.name)
-            person = match and match[min(match.re.groups, 1)]
+        person = task.person
         out.counts["no_person"] += not person
         record = np.array((0, len(encoded), -1, photo, face.box, face.landmarks), RECORD)
         out.append([person, record.tobytes().hex()], encoded)
@@ -133,8 +132,8 @@ class _Align(Job[_Task]):
         return super().join(parts, out)
 
 
-def _matches(name: str, pattern: str) -> bool:
-    return fnmatch(name, pattern) or fnmatch(PurePosixPath(name).name, pattern)
+def _is_excluded(name: str, data: DataSettings) -> bool:
+    return any(fnmatch(name, p) or fnmatch(PurePosixPath(name).name, p) for p in data.exclude)
 
 
 def cached_crops(
@@ -143,8 +142,12 @@ def cached_crops(
     data: DataSettings,
     jobs: int | None = None,
     progress: Progress = silent,
+    needs_people: bool = True,
 ) -> Crops:
     """Return the crops of `images`, aligning them unless `cache` holds them already."""
+    items = open_inputs([images], data.zip_encoding)
+    names = (i.name for i in items if i.label is None and not _is_excluded(i.name, data))
+    rule = person_pattern(names, data.person or (None if needs_people else "folder"), images)
     originals, manifest = Originals(images), data.landmarks
     if originals and manifest is None and data.framing != "whole":
         manifest = originals.manifest
@@ -163,6 +166,8 @@ def cached_crops(
         item = None
         for item in open_inputs([images], data.zip_encoding):
             task = _Task(item, f"{item.shard}/{item.name}" if item.shard else item.name)
+            label = None if data.person else item.label
+            task.person = person_in(item.name, rule) if label is None else str(label)
             task.original = originals.find(item)
             if stored:
                 task.stored = stored.find(item, task.original)

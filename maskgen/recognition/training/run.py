@@ -14,7 +14,7 @@ from maskgen.jobs.progress import Progress
 from maskgen.masking.masker import Masker
 from maskgen.models.cbam.checkpoint import first_weights
 from maskgen.recognition.settings import DataSettings, TrainSettings
-from maskgen.recognition.training.cache import cached_crops, describe_data
+from maskgen.recognition.training.cache import cached_crops, describe_data, file_digest
 from maskgen.recognition.training.crops import Crops
 from maskgen.recognition.training.teacher import source_name
 
@@ -26,11 +26,11 @@ class Run:
         self, path: Path, command: str, settings: TrainSettings, data: DataSettings
     ) -> None:
         """Nothing is checked or written before `folder.lock()`."""
-        init = settings.init and str(first_weights(settings.init))
+        init = settings.init and f"sha256:{file_digest(first_weights(settings.init))}"
         portable = replace(
             settings,
             rate=settings.peak_rate,
-            init=init and source_name(init),
+            init=init,
             teacher=settings.teacher and source_name(settings.teacher),
         )
         record: dict[str, Any] = asdict(portable) | {"mask": Masker(settings.mask).record()}
@@ -38,7 +38,7 @@ class Run:
         self.folder = RunFolder(
             path, command, record | describe_data(data), settings.seed, any_version=True
         )
-        self.data = data
+        self.data, self.needs_people = data, not settings.teacher
 
     def align(
         self, images: Path, cache: Path | None, jobs: int | None, progress: Progress
@@ -47,7 +47,8 @@ class Run:
         if cache and cache.resolve().is_relative_to(self.folder.path):
             self.folder.start()  # or a rerun would take the cache for the user's own files
         before = set(self.folder.state.iterdir())
-        crops = cached_crops(images, cache or self.folder.state, self.data, jobs, progress)
+        cache = cache or self.folder.state
+        crops = cached_crops(images, cache, self.data, jobs, progress, self.needs_people)
         earlier = self.folder.path / "data.json"
         if earlier.exists() and crops.digest not in read_text(earlier):
             for made in set(self.folder.state.iterdir()) - before:

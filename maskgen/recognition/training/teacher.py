@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from maskgen.benchmark.datasets import Located
+from maskgen.benchmark.alignment import Located
 from maskgen.containers.items import Item
 from maskgen.errors import MaskgenError
 from maskgen.faces.align import ARCFACE_POINTS
@@ -21,7 +21,7 @@ from maskgen.jobs.runner import SHARD_RESULTS, run_job
 from maskgen.jobs.settings import Execution
 from maskgen.models.device import pick_device
 from maskgen.models.embedder import Embedder
-from maskgen.models.registry import load_model
+from maskgen.models.registry import load_model, model_file
 from maskgen.recognition.training.cache import digest, file_digest
 from maskgen.recognition.training.crops import Crops
 
@@ -30,7 +30,7 @@ _TARGETS = "targets.npy"
 
 def source_name(spec: str) -> str:
     """Identify a model by its name, or by its file's content."""
-    return f"sha256:{file_digest(Path(spec))}" if Path(spec).suffix else spec
+    return f"sha256:{file_digest(path)}" if (path := model_file(spec)) else spec
 
 
 @lru_cache(maxsize=1)
