@@ -62,6 +62,12 @@ def touch(folder, *names):
         "\ta\tb\tmasked\tsame\tnotes\n" + lines("{4}\t{0}\t{1}\t{5}\t{2}\t"),
         "a,b,same,notes\n" + lines('{0},{1},{2},"two\nlines, one cell"'),
         '"a" "b" "same"\n' + lines('"{4}" "{0}" "{1}" {3}'),
+        "# 0 means different\n" + lines("{0} {1} {2}"),
+        "# image label: 1 = same\n" + lines("{0} {1} {2}"),
+        "a,b,mismatch\n-,-,-\n" + lines("{0},{1},{5}"),
+        "a;b;same or different\n" + lines("{0};{1};{2}"),
+        "a;b;label (1=same, 0=different)\n" + lines("{0};{1};{2}"),
+        "a;b;label (0=same, 1=different)\n" + lines("{0};{1};{5}"),
         "The pairs of my set\n" + lines("{0} {1} {2}"),
     ],
 )

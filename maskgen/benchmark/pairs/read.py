@@ -16,6 +16,8 @@ from maskgen.files import plain_cell, read_text
 from maskgen.images import is_image_name
 
 _DELIMITERS = "\t;, "
+# A line of words with only spaces between them is prose, unless one of them could head images.
+_HEADER = re.compile(r"(?i)[\t,;]|img|image|path|file|name|photo|first|left|probe|\bb\b|[a-z]_?2\b")
 _LAYOUTS = (
     "expected 'a.jpg b.jpg 1' (MLFW), 'name 1 2' or 'name 1 other 2' (LFW), "
     "'a.jpg 1' on two lines (CALFW, CPLFW), or more columns under a header"
@@ -51,16 +53,18 @@ def _read(path: Path, lines: list[str]) -> tuple[list[Pair], int]:
     start = next((n for n, line in enumerate(lines) if _is_row(line)), None)
     if start is None:
         raise MaskgenError(f"{path} holds no pairs: {_LAYOUTS}")
-    # The header is the last line above the rows that fits them, or failing that a comment.
+    # The header is the nearest line that fits the rows. One that names a label comes first.
     above = sorted(filter(_has_cells, reversed(lines[:start])), key=_is_comment)
-    headers = [line.removeprefix("#") for line in above]
+    headers = [line.removeprefix("#") for line in above if _HEADER.search(line)]
+    headers.sort(key=lambda line: not any(columns(re.split(r"[\s,;]", line))))
     delimiter, first = max(
         ((d, _split(lines[start], d)) for d in _DELIMITERS),
         key=lambda way: min(sum(map(is_image_name, way[1])), 2),
     )
     header = next((h for line in headers if len(h := _split(line, delimiter)) >= 3), [])
     # A row may have blank cells, and a title may have many.
-    wide = sum(map(bool, first)) > 3 or (sum(map(bool, header)) > 3 and any(columns(header)))
+    named = delimiter != " " and any(columns(header))
+    wide = sum(map(bool, first)) > 3 or (named and sum(map(bool, header)) > 3)
     if header and wide and sum(map(is_image_name, first)) >= 2:
         return read_table(path, header, _records(lines, start, delimiter, len(header))), FOLDS
     rows = _plain_rows(path, lines, start, headers)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ _ANSWERS = {1: True, "true": True, "yes": True, 0: False, -1: False, "false": Fa
 _KINDS = dict.fromkeys(("same", "genuine", "match"), True) | dict.fromkeys(
     ("different", "impostor", "imposter", "mismatch"), False
 )
-_NEGATIVE = re.compile(r"diff|impost|dissim|negative|(mis|no[tn]?|un)[\W_]*(same|mat|genuine)")
+_ONE = "same|match|mated|genuine"
+_TWO = rf"diff|impost|dissim|negative|(?:mis|no[tn]?|un)[\W_]*(?:{_ONE})"
 
 
 class LfwPair(Pair):
@@ -40,7 +42,15 @@ def label(cell: str, heading: str) -> bool | None:
         answer = _ANSWERS.get(cell.lower())
     if answer is None:
         return _KINDS.get(cell.lower())
-    return answer != bool(_NEGATIVE.search(heading.lower()))
+    return answer != _means_two(heading.lower())
+
+
+@lru_cache(maxsize=8)
+def _means_two(heading: str) -> bool:
+    if key := re.search(rf"\b([01])\W+(?:({_TWO})|{_ONE})", heading):  # label (0 = same)
+        return (key[1] == "1") == bool(key[2])
+    rest, count = re.subn(_TWO, "", heading)
+    return bool(count) and not re.search(_ONE, rest)
 
 
 def parse_row(cells: list[str], header: list[str]) -> Pair | Half | None:
