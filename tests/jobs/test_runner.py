@@ -103,7 +103,7 @@ class Reruns(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.root = Path(tempfile.mkdtemp())
-        self.source, self.out, self.clock, self.mine = self.root / "in", self.root / "out", 0, {}
+        self.source, self.out, self.clock = self.root / "in", self.root / "out", 0
         self.patch = mock.patch.object(runner, "SHARD_RESULTS", 2)
         self.patch.start()
 
@@ -130,7 +130,7 @@ class Reruns(RuleBasedStateMachine):
     @rule(name=NAMES, with_output=st.booleans())
     def remove(self, name, with_output):
         (self.source / name).unlink(missing_ok=True)
-        if with_output and name not in self.mine:
+        if with_output:
             (self.out / name).unlink(missing_ok=True)
 
     @rule(name=NAMES)
@@ -141,7 +141,7 @@ class Reruns(RuleBasedStateMachine):
 
     @rule(pick=st.integers(0, 20), text=st.sampled_from([None, b"", b"xxx"]))
     def damage_an_output(self, pick, text):
-        names = sorted(set(contents(self.out)) - {"run.json", LEDGER, *self.mine})
+        names = sorted(set(contents(self.out)) - {"run.json", LEDGER})
         if names := [name for name in names if not name.startswith(".maskgen/")]:
             path = self.out / names[pick % len(names)]
             path.unlink() if text is None else self.put(path, text)

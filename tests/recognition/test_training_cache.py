@@ -1,10 +1,14 @@
+import errno
 import json
 import shutil
 import sys
 import zipfile
+from unittest import mock
 
 import numpy as np
 import pytest
+import webdataset
+from helpers import encoded
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -181,3 +185,54 @@ def test_samples_vary_by_epoch_and_view_and_test_masks_are_fixed(people):
     assert np.array_equal(samples[0, None, 0][0], crops.pixels(0))
     other = Samples(crops, TrainSettings(mask_probability=0, mask=mask))
     assert np.array_equal(samples[0, None, 1][0], other[0, None, 1][0])
+
+
+@pytest.mark.parametrize("place", ["subfolder", "copy"])
+def test_variants_stay_together_in_any_part_or_copy_of_a_run(people, tmp_path, place):
+    shutil.copytree(people.rename(tmp_path / "moved"), people / "train")
+    images = apply(people, variants=3) / "train"
+    crops = crops_of(shutil.copytree(images, tmp_path / "copy") if place == "copy" else images)
+    photos = crops.records["photo"].reshape(10, 3)
+    assert (photos[:, 0] == photos.T).all() and len(set(photos[:, 0])) == 10
+
+
+@pytest.fixture
+def shards(tmp_path, portrait):
+    """Two shards with the same keys, and the face in another place in each."""
+    (tmp_path / "in").mkdir()
+    for number, left in enumerate((120, 0)):
+        with webdataset.TarWriter(str(tmp_path / f"in/{number:05}.tar"), encoder=False) as writer:
+            photo = encoded(portrait[:260, left : left + 360])
+            writer.write({"__key__": "k", "jpg": photo, "cls": b"%d" % number})
+    return tmp_path / "in"
+
+
+@pytest.mark.parametrize("format", ["webdataset", "folder"])
+def test_shards_that_share_keys_get_their_own_stored_faces(shards, tmp_path, format):
+    settings = ApplySettings(MaskSettings(2), format=format)
+    mask_dataset(shards, out := tmp_path / "out", settings, execution=Execution(1))
+    for images, landmarks in (shards, out), (out, None):
+        crops = crops_of(images, DataSettings(landmarks=landmarks))
+        assert not crops.counts["not_stored"] and len(set(crops.records["photo"])) == 2
+        assert np.abs(crops.pixels(0)[:50] - crops.pixels(1)[:50].astype(int)).mean() < 10
+
+
+@pytest.mark.parametrize(("axes", "cause"), [([1, 0], "not form a face"), ([0, 1], "in both")])
+def test_stored_faces_that_are_wrong_or_ambiguous_are_refused(shards, tmp_path, face, axes, cause):
+    entry = {"box": face.box, "landmarks": face.landmarks[:, axes].tolist()}
+    (manifest := tmp_path / "m.jsonl").write_text(json.dumps({"source": "k.jpg", "faces": [entry]}))
+    with pytest.raises(MaskgenError, match=cause):
+        crops_of(shards, DataSettings(landmarks=manifest))
+
+
+def test_a_photo_that_could_not_be_read_is_tried_again(people):
+    real = open
+
+    def flaky(path, *arguments, **options):
+        if str(path).endswith("3.png"):
+            raise OSError(errno.EIO, "Input/output error")
+        return real(path, *arguments, **options)
+
+    with mock.patch("builtins.open", flaky):
+        assert len(crops_of(people)) == 9
+    assert len(crops_of(people)) == 10

@@ -1,11 +1,13 @@
 """Run folders across interruptions and upgrades, the optimiser's set-up, and `--distort`."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from test_training import ALIGNED, QUICK, people  # noqa: F401
 
+from maskgen import MaskgenError
 from maskgen.faces.align import align
 from maskgen.recognition import train
 from maskgen.recognition.training import loop
@@ -51,3 +53,28 @@ def test_distortion_varies_a_face_but_keeps_it_in_place(portrait, face):
     assert (views[0] == views[1]).all() and len({view.tobytes() for view in views}) == 40
     assert all((view.shape, view.dtype) == (crop.shape, crop.dtype) for view in views)
     assert np.corrcoef(np.mean(views, axis=0).ravel(), crop.ravel())[0, 1] > 0.95
+
+
+def test_a_second_training_run_in_one_folder_is_refused(people, tmp_path):  # noqa: F811
+    def intrude(stage, done, total, note):
+        with pytest.raises(MaskgenError, match="another run is writing"):
+            train(people, tmp_path, replace(QUICK, seed=1), ALIGNED, device="cpu", jobs=1)
+
+    train(people, tmp_path, QUICK, ALIGNED, device="cpu", jobs=1, progress=intrude)
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "curves.png", "compact.safetensors"])
+def test_training_replaces_no_file_of_the_users(people, tmp_path, name):  # noqa: F811
+    def stop_training(stage, done, total, note):
+        if stage == "training":
+            raise KeyboardInterrupt
+
+    options = {"compact": True, "device": "cpu", "jobs": 1}
+    with pytest.raises(KeyboardInterrupt):
+        train(people, tmp_path, QUICK, ALIGNED, progress=stop_training, **options)
+    (tmp_path / name).write_bytes(b"mine")
+    with pytest.raises(MaskgenError, match="--overwrite"):
+        train(people, tmp_path, QUICK, ALIGNED, **options)
+    assert (tmp_path / name).read_bytes() == b"mine"
+    for overwrite in True, False:
+        train(people, tmp_path, QUICK, ALIGNED, overwrite=overwrite, **options)
