@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from maskgen.jobs.progress import Progress
     from maskgen.jobs.settings import Execution
     from maskgen.masking.augment import RandomMask
+    from maskgen.masking.draw import Coverage, Draw
     from maskgen.masking.masker import Masker, mask_image
+    from maskgen.templates.template import Template
 
 __version__ = "0.2.0"
 
@@ -30,6 +32,8 @@ __all__ = [
     "ApplySettings",
     "BuildSettings",
     "Built",
+    "Coverage",
+    "Draw",
     "Execution",
     "Face",
     "FindSettings",
@@ -40,6 +44,7 @@ __all__ = [
     "Progress",
     "RandomMask",
     "Summary",
+    "Template",
     "build_mlfw",
     "evaluate_pairs",
     "find_face",
@@ -55,6 +60,9 @@ _HOMES = {
     "ApplySettings": "dataset.settings",
     "BuildSettings": "benchmark.settings",
     "Built": "benchmark.build",
+    "Coverage": "masking.draw",
+    "Draw": "masking.draw",
+    "Template": "templates.template",
     "Execution": "jobs.settings",
     "Face": "faces",
     "Masker": "masking.masker",
