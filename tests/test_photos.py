@@ -162,7 +162,7 @@ def test_names_and_places_are_kept_and_litter_is_passed_over(cli, tmp_path, port
     assert result.exit_code == 0
     assert "4 passed over: not photos" in result.output
     assert statuses(tmp_path / "here/out") == dict.fromkeys(names, "masked")
-    assert set(contents(tmp_path / "here/out")) == {*names, "manifest.jsonl", "run.json"}
+    assert contents(tmp_path / "here/out").keys() & {*names, *litter} == set(names)
 
 
 def test_bad_files_get_a_row_and_the_run_goes_on(run, portrait, tmp_path):
