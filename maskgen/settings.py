@@ -11,7 +11,7 @@ from maskgen.errors import SettingsError
 
 LOOKS = ("natural", "paper")
 WEARS = ("correct", "below-nose", "chin")
-DETECTORS = ("hog", "mtcnn")
+DETECTORS = ("builtin", "hog", "mtcnn")
 FACES = ("main", "all")
 METRICS = ("cosine", "euclidean")
 
@@ -103,17 +103,19 @@ class FindSettings:
     """How faces are found.
 
     Attributes:
-        faces: "main" stops once the subject is certain; "all" searches down to 40-pixel faces.
-        detector: "hog" is dlib's; "mtcnn" also finds masked faces, and needs the torch extra.
-        aligned: the pictures are ArcFace-aligned crops, so the face's box is known.
+        faces: "main" stops once the subject is certain; "all" searches down to 24-pixel faces.
+        detector: "builtin" finds faces in any pose. "hog" is dlib's detector and 68 points, as in
+            the MLFW paper, and needs the dlib extra. "mtcnn" needs the torch extra.
+        aligned: the pictures are ArcFace-aligned crops, so they need no search. A picture that is
+            not such a crop has no face.
     """
 
     faces: str = "main"
-    detector: str = "hog"
+    detector: str = "builtin"
     aligned: bool = False
 
     def __post_init__(self) -> None:
         check_choice("faces", self.faces, FACES)
         check_choice("detector", self.detector, DETECTORS)
-        if self.aligned and (self.faces, self.detector) != ("main", "hog"):
+        if self.aligned and (self.faces, self.detector) != ("main", "builtin"):
             raise SettingsError("aligned crops are not searched: leave out faces and detector")

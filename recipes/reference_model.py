@@ -17,15 +17,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from whitening import whiten
 
-from maskgen import Face, MaskgenError, read_image
+from maskgen import MaskgenError, read_image
 from maskgen.containers.sources import list_images
-from maskgen.faces import face_from_five
-from maskgen.faces.dlib_models import predict
 from maskgen.files import atomic, read_text, write_bytes
 from maskgen.jobs.manifest import dump_row
 from maskgen.models.cbam import checkpoint
@@ -60,8 +57,8 @@ STAGES = {
 
 
 def landmark_rows(folder: Path) -> Iterator[bytes]:
-    """Fit the 68 points in the box that every chip shares. A detector would miss many of them."""
-    box = face_from_five(np.asarray(CHIP_POINTS) * (CHIP / CHIP_SIZE)).box
+    """Give the five points that every chip shares, about which the finder fits the rest."""
+    five = (np.asarray(CHIP_POINTS) * (CHIP / CHIP_SIZE)).tolist()
     for name in list_images(folder):
         try:
             image = read_image(folder / name)
@@ -71,8 +68,7 @@ def landmark_rows(folder: Path) -> Iterator[bytes]:
             raise MaskgenError(
                 f"{folder / name} is not {CHIP}×{CHIP}: give FairFace's set with padding 0.25"
             )
-        face = Face(box, predict(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), box), "given")
-        yield dump_row({"source": name, "faces": [face.to_dict()]})
+        yield dump_row({"source": name, "faces": [{"landmarks": five}]})
 
 
 def maskgen(*words: object) -> None:

@@ -15,7 +15,7 @@ from maskgen.benchmark.protocol import Appearance, plan_benchmark
 from maskgen.benchmark.settings import BuildSettings
 from maskgen.containers.items import file_item
 from maskgen.errors import MaskgenError, NoFaceError, UnreadableError
-from maskgen.faces import Face, centre_face, face_from_five, find_face
+from maskgen.faces import Face, centre_face, face_from_five, find_face, fit_given
 from maskgen.faces.align import align
 from maskgen.files import format_table
 from maskgen.images import Image, Photo, Points, decode, encode
@@ -198,6 +198,6 @@ class _Job(Job[_Task]):
             reach = np.linalg.norm(given[:2].mean(axis=0) - given[3:].mean(axis=0))
             # A face far from the data set's own points is a bystander's.
             if face is None or np.linalg.norm((face.five_points - given).mean(axis=0)) > reach:
-                return face_from_five(given), given
+                return fit_given(pixels, {"landmarks": given}) or face_from_five(given), given
         face = face or centre_face(pixels.shape)
         return face, face.five_points.round(2)

@@ -25,9 +25,8 @@ from maskgen.benchmark.pairs import Pair, assign_folds, read_pairs
 from maskgen.benchmark.pairs.binfile import read_bin
 from maskgen.benchmark.settings import EvalSettings
 from maskgen.errors import MaskgenError, SettingsError, UnreadableError
-from maskgen.faces import Face, mtcnn
-from maskgen.faces.search import prominence
-from maskgen.images import Image, Photo, Points, decode
+from maskgen.faces import Face
+from maskgen.images import Photo, Points, decode
 from maskgen.jobs.manifest import MANIFEST, Row, read_manifest
 
 _DEFAULTS = EvalSettings()
@@ -215,13 +214,3 @@ def _stored_points(folder: Path, root: Path, files: dict[str, Path]) -> dict[str
         if str(row.get("output")) in wanted and _found(row)
     }
     return {name: stored[file] for name, file in photos.items() if file in stored}
-
-
-def search_five_points(image: Image) -> Points | None:
-    """Find the subject. A large face at the centre spares the costly search for small ones."""
-    height, width = image.shape[:2]
-    found = mtcnn.detect(image, min(height, width) / 5)
-    if not any(d.box[0] < width / 2 < d.box[2] and d.box[1] < height / 2 < d.box[3] for d in found):
-        found += mtcnn.detect(image)
-    best = max(found, key=lambda detection: prominence(detection.box, image.shape), default=None)
-    return None if best is None else best.five_points

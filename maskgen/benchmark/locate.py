@@ -15,8 +15,14 @@ from maskgen.containers.run_file import is_run_folder
 from maskgen.containers.sources import list_images
 from maskgen.errors import MaskgenError
 from maskgen.faces.align import ARCFACE_POINTS, alignment_matrix
-from maskgen.files import plain_cell, read_text
-from maskgen.images import Points, is_image_name
+from maskgen.faces.annotations import read_annotations
+from maskgen.faces.finder import prominence
+from maskgen.faces.given import Annotation
+from maskgen.faces.networks import Pyramid
+from maskgen.files import read_text
+from maskgen.images import Points, read_image
+from maskgen.jobs.manifest import is_manifest, read_manifest
+from maskgen.jobs.stored import annotations_in
 
 ALIGNED, ORIGIN = "aligned", "origin"
 PAIRS, PROTOCOL, LANDMARKS = "pairs.txt", "protocol.tsv", "landmarks.tsv"
@@ -119,28 +125,33 @@ def calfw_points(folder: Path, files: Mapping[str, Path]) -> dict[str, Points]:
 
 
 def read_points(path: Path, files: Mapping[str, Path]) -> dict[str, Points]:
-    """Read rows of an image's name and ten numbers, and return the points of `files`."""
-    rows: dict[str, Points] = {}
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        gaps = list(re.finditer(r"[\s,;]+", line := line.strip("\t ,;")))
-        cut = gaps[-10] if len(gaps) >= 10 else None
-        name = _unquoted(line[: cut.start()]) if cut else ""
-        if cut and is_image_name(name):
-            if name in rows:
-                raise MaskgenError(f"{path}, line {number}: {name} is listed twice")
-            rows[name] = _five(line[cut.end() :], f"{path}, line {number}")
-        elif line and not line.startswith("#") and (rows or re.search(r"\d\.\d|\.jpg", line)):
-            raise MaskgenError(f"{path}, line {number}: expected an image's name and ten numbers")
-    if not rows:
-        raise MaskgenError(f"{path} holds no rows of an image's name and ten numbers")
-    if np.median([_misfit(five) for five in islice(rows.values(), 200)]) > _MOST_MISFIT:
+    """Return the five points of `files`, from a manifest, a table or a COCO file."""
+    if is_manifest(path):
+        rows = {row["source"]: annotations_in(path, row)[:1] for row in read_manifest(path)}
+    else:
+        rows = read_annotations(path)
+    fives = (a.five_points for given in islice(rows.values(), 200) for a in given)
+    if np.median([_misfit(five) for five in fives if five is not None] or 0) > _MOST_MISFIT:
         raise MaskgenError(
             f"{path}: its points do not form faces. Give x then y for each of the image-left eye, "
             "the other eye, the nose tip, and the mouth's left and right corners"
         )
-    index = _Index(rows)
+    index = _Index(name for name, given in rows.items() if given)
     found = {name: index.matches(file.absolute().as_posix()) for name, file in files.items()}
-    return {name: rows[max(keys, key=len)] for name, keys in found.items() if keys}
+    chosen = {name: rows[max(keys, key=len)] for name, keys in found.items() if keys}
+    return {name: _subject(path, files[name], given) for name, given in chosen.items()}
+
+
+def _subject(path: Path, file: Path, given: list[Annotation]) -> Points:
+    """Return the five points as they are given, or else those that are fitted in the box."""
+    if len(given) > 1:
+        shape = read_image(file).shape
+        given = sorted(given, key=lambda each: -prominence(each.frames()[0], shape))
+    if (five := given[0].five_points) is not None:
+        return five
+    if (face := given[0].complete(Pyramid(read_image(file)))) is None:
+        raise MaskgenError(f"{path}: no face lies in its box for {file}: mend it, or give points")
+    return face.five_points
 
 
 def some(items: Sequence[object], limit: int = 5) -> str:
@@ -198,10 +209,6 @@ def _misfit(five: Points) -> float:
     matrix = alignment_matrix(five)
     placed = five @ matrix[:, :2].T + matrix[:, 2]
     return float(np.abs(placed - ARCFACE_POINTS)[:, 1].mean())
-
-
-def _unquoted(cell: str) -> str:
-    return plain_cell(cell[1:-1].replace('""', '"') if cell[:1] == cell[-1:] == '"' else cell)
 
 
 def _five(text: str, where: str) -> Points:

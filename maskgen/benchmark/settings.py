@@ -26,7 +26,7 @@ class BuildSettings:
     Attributes:
         protocol: "paper" is MLFW's split, "random" draws masks freely, "clean" has no masks.
         mask: how masks are drawn. The default is the paper's look.
-        detector: "hog" or "mtcnn".
+        detector: "builtin", "hog" or "mtcnn".
         seed: fixes which faces get which masks, and how each one sits.
 
     >>> BuildSettings(protocol="random").mask.look

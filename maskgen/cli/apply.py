@@ -19,6 +19,8 @@ _SHEET = "contact_sheet.png"
 _NOTES = {
     "unmasked": "left unmasked by --probability",
     "no_face": "with no face",
+    "not_aligned": "of those are not aligned crops: leave out --aligned",
+    "no_subject": "of those show a bystander, but their subject could not be fitted",
     "copied": "of those carried through unmasked",
     "unreadable": "unreadable",
     "outputs_kept": "of those keep their earlier output, and will be tried again",
@@ -26,6 +28,7 @@ _NOTES = {
     "with_others": "showed other faces too: --faces all masks everyone",
     "renamed": "renamed with ~2 or the like, because another input has the same name",
     "searched": "searched afresh, because --landmarks had no face for these very photos",
+    "rejected": "entries of --landmarks left out, because no face lies there",
     "resumed": "done in an earlier run",
     "kept": "unchanged since an earlier run",
     "removed": "files of an earlier run removed, because the inputs no longer give them",
@@ -63,7 +66,7 @@ def _parse_shard(context: click.Context, _: Any, text: str | None) -> tuple[int,
     default=ApplySettings.no_face,
     help="What to write where no face is found. It is always recorded.",
 )
-@click.option("--landmarks", type=options.EXISTING, metavar="MANIFEST", help="Reuse its faces.")
+@options.landmarks
 @click.option("--labels", is_flag=True, help="Also write coverage PNGs and coco.json.")
 @click.option(
     "--format",

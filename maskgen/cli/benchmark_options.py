@@ -10,11 +10,6 @@ pair_list = click.option(
     show_default="the folder's own",
     help="A pair list, laid out as LFW's, CALFW's or CPLFW's, or in three columns.",
 )
-landmarks = click.option(
-    "--landmarks",
-    type=EXISTING_FILE,
-    help="Rows of an image's name and five points, to align the images by.",
-)
 aligned = click.option(
     "--aligned", is_flag=True, help="The images are ArcFace crops, even where no face is found."
 )

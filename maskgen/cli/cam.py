@@ -56,7 +56,7 @@ def command(images: tuple[Path, ...], out: Path, models: tuple[str, ...], **valu
     from maskgen.masking.masker import Masker, rng_for
     from maskgen.models.cbam.checkpoint_file import short_name
     from maskgen.recognition.study.cam import overlay
-    from maskgen.recognition.training.framing import fit, frame, has_dlib
+    from maskgen.recognition.training.framing import frame
     from maskgen.sheets import contact_sheet, write_sheet
 
     networks, masker = [load(path)[0] for path in paths], Masker(settings)
@@ -70,7 +70,7 @@ def command(images: tuple[Path, ...], out: Path, models: tuple[str, ...], **valu
             ) from error
         if values["mask"]:
             draw = masker.choose(rng_for(values["seed"], image.name))
-            crop = masker.draw(crop, face or fit(crop, has_dlib()), draw)
+            crop = masker.draw(crop, face, draw)
         tiles += [crop, *(overlay(network, crop, values["stage"]) for network in networks)]
         labels += [click.format_filename(image.stem), *map(short_name, paths)]
     write_sheet(out, contact_sheet(tiles, labels, len(paths) + 1, width=224), "cam")

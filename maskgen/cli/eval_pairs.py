@@ -8,7 +8,8 @@ import click
 
 from maskgen.benchmark.settings import LABELS, EvalSettings
 from maskgen.cli import options
-from maskgen.cli.benchmark_options import aligned, landmarks, pair_list, whole
+from maskgen.cli.benchmark_options import aligned, pair_list, whole
+from maskgen.cli.options import landmarks
 from maskgen.errors import SettingsError
 from maskgen.models.device import DEVICES
 from maskgen.models.preprocessing import Preprocessing

@@ -7,7 +7,8 @@ import click
 
 from maskgen.benchmark.settings import EvalSettings
 from maskgen.cli import options
-from maskgen.cli.benchmark_options import aligned, landmarks, pair_list, whole
+from maskgen.cli.benchmark_options import aligned, pair_list, whole
+from maskgen.cli.options import landmarks
 from maskgen.files import check_output
 
 

@@ -44,7 +44,14 @@ detector = click.option(
     "--detector",
     type=click.Choice(DETECTORS),
     default=FindSettings.detector,
-    help="mtcnn is slower, finds faces that are already masked, and needs the torch extra.",
+    help="builtin finds any pose. hog is the MLFW paper's, and needs the dlib extra. mtcnn needs "
+    "the torch extra.",
+)
+landmarks = click.option(
+    "--landmarks",
+    type=EXISTING,
+    metavar="FILE",
+    help="The faces: a manifest, or a table or COCO file of boxes, five points or 68 points.",
 )
 
 

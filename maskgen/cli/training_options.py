@@ -25,8 +25,7 @@ _NOTES = {
     "no_face": "left out, with no face",
     "excluded": "left out by --exclude",
     "no_person": "aligned, but of no known person: only a teacher can use them",
-    "not_stored": "searched afresh, because the manifest has no face for them",
-    "mean_face": "get their masks on the mean face, because dlib is not installed",
+    "not_stored": "searched afresh, because --landmarks has no face for them",
     "unreadable": "unreadable",
 }
 
@@ -57,7 +56,7 @@ _SHARED = (
     click.argument("images", type=options.EXISTING),
     click.option("--out", "-o", type=click.Path(path_type=Path), required=True, help="Folder."),
     *_FRAMING,
-    click.option("--landmarks", type=options.EXISTING, metavar="MANIFEST", help="Use its faces."),
+    options.landmarks,
     options.person,
     click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave these files out."),
     options.zip_encoding,

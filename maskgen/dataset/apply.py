@@ -41,7 +41,7 @@ def mask_dataset(
         inputs: one path or several.
         out: a new or empty folder, or one from the same call.
         settings: all that decides the bytes of the result.
-        landmarks: an earlier run's manifest, whose faces are reused.
+        landmarks: the faces: an earlier run's manifest, or a table or COCO file of boxes or points.
         execution: where the work runs.
         progress: called with a stage's name, the inputs done, their total and a note.
 
@@ -61,6 +61,7 @@ def mask_dataset(
     masker = Masker(settings.mask)
     masker.check()
     stored = None if landmarks is None else StoredFaces(landmarks)
+    too_few = stored and stored.only_subjects and settings.find.faces == "all"
     recorded = asdict(settings) | {
         "mask": masker.record(),
         "inputs": [source.path.name for source in sources],
@@ -78,7 +79,8 @@ def mask_dataset(
         for task in make_tasks(sources, str(settings.format), settings.variants, passed_over):
             photos += task.item.is_image
             sink.check(task, photos)
-            task.stored = stored.find(task.item, task.name) if stored else None
+            found = stored.find(task.item, task.name) if stored else None
+            task.stored = None if too_few else found
             yield task
         if not photos:
             names = ", ".join(str(source.path) for source in sources[:3])

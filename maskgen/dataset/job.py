@@ -13,13 +13,13 @@ from maskgen.dataset.sinks import Sink
 from maskgen.dataset.tasks import ApplyTask
 from maskgen.errors import NoFaceError, UnreadableError
 from maskgen.faces import Face, centre_face
-from maskgen.faces.search import Search, search
+from maskgen.faces.search import NO_SUBJECT, NOT_ALIGNED, Search, search
 from maskgen.files import is_too_long
 from maskgen.images import Image, Photo, decode, encode
 from maskgen.jobs.job import Job
 from maskgen.jobs.manifest import Row
 from maskgen.jobs.parts import Output, Part
-from maskgen.jobs.stored import NO_FACE, eye_pixels
+from maskgen.jobs.stored import eye_pixels
 from maskgen.masking.draw import Coverage
 from maskgen.masking.masker import Masker, rng_for
 
@@ -119,19 +119,19 @@ class ApplyJob(Job[ApplyTask]):
         return (chances < settings.probability).tolist()
 
     def _find(self, group: list[_Input]) -> None:
-        unknown, everyone = [], self.settings.find.faces == "all"
         for entry in group:
             if entry.photo and (self.settings.labels or any(self._chosen(entry.task))):
-                if stored := entry.task.stored:
-                    entry.found = stored.faces(entry.data, entry.photo.pixels, everyone)
-                    if entry.found is None and self.same_search and stored.is_miss(entry.data):
-                        entry.found = self._or_guess(Search([]), entry.photo.pixels)
-                if entry.found is None:
-                    unknown.append((entry, entry.photo.pixels))
-                    entry.out.counts["searched"] += self.landmarks
-        searches = search([pixels for _, pixels in unknown], self.settings.find) if unknown else []
-        for (entry, pixels), found in zip(unknown, searches, strict=True):
-            entry.found = self._or_guess(found, pixels)
+                pixels = entry.photo.pixels
+                entry.found = self._or_guess(self._faces(entry, pixels), pixels)
+
+    def _faces(self, entry: _Input, pixels: Image) -> Search:
+        if stored := entry.task.stored:
+            if found := stored.faces(entry.data, pixels, self.settings.find.faces == "all"):
+                return found
+            if self.same_search and stored.is_miss(entry.data):
+                return Search([])
+        entry.out.counts["searched"] += self.landmarks
+        return search(pixels, self.settings.find)
 
     def _or_guess(self, found: Search, pixels: Image) -> Search:
         guess = not found.faces and self.settings.no_face == "centre"
@@ -148,6 +148,9 @@ class ApplyJob(Job[ApplyTask]):
             about["eye_pixels"] = eye_pixels(photo.pixels, found.faces[0]).hex()
         if found.others:
             about["other_faces"] = found.others
+        if found.rejected:
+            about["rejected_faces"] = found.rejected
+            out.counts["rejected"] += found.rejected
         for variant, chosen in enumerate(self._chosen(task)):
             row = self._row(task, variant) | about
             pixels = photo.pixels.copy() if self.settings.variants > 1 else photo.pixels
@@ -156,7 +159,9 @@ class ApplyJob(Job[ApplyTask]):
             if not chosen:
                 row |= {"status": "unmasked", "faces": [face.to_dict() for face in found.faces]}
             elif not covered:
-                row |= {"status": "no_face", "reason": row.get("reason", NO_FACE)}
+                row |= {"status": "no_face", "reason": row.get("reason", found.reason)}
+                out.counts["not_aligned"] += found.reason == NOT_ALIGNED
+                out.counts["no_subject"] += found.reason == NO_SUBJECT
             else:
                 row["status"] = "masked"
                 if found.faces[0].found_by == "centre":

@@ -14,7 +14,7 @@ from maskgen.dataset.labels import COCO
 from maskgen.jobs.job import Task
 from maskgen.jobs.manifest import MANIFEST
 from maskgen.jobs.parts import LEDGER
-from maskgen.jobs.stored import Stored
+from maskgen.jobs.stored import Annotated, Stored
 
 IDENTITIES = "identities.json"
 
@@ -27,7 +27,7 @@ class ApplyTask(Task):
     """Its place in the run, in a format that numbers its samples."""
     folder_label: int = 0
     """The number of its folder, likewise."""
-    stored: Stored | None = None
+    stored: Stored | Annotated | None = None
 
     def details(self) -> object:
         return self.item.shard, self.item.home, self.number, self.folder_label

@@ -1,6 +1,9 @@
 """What the 68 landmarks mean."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from maskgen.images import Points
 
@@ -32,3 +35,14 @@ _FIVE[[2, 3, 4], [NOSE_TIP, MOUTH_LEFT, MOUTH_RIGHT]] = 1
 def five_points(landmarks: Points) -> Points:
     """Return (5, 2): the image-left eye, the other eye, the nose tip and the mouth's corners."""
     return _FIVE @ landmarks
+
+
+def eye_line(points: NDArray[np.complexfloating[Any, Any]]) -> complex:
+    """Return the way from the image-left eye to the other, for 68 points given as x + iy.
+
+    Toward profile the eyes draw together, and the line from nose to chin makes up the rest.
+    """
+    eyes = complex(points[RIGHT_EYE].sum() - points[LEFT_EYE].sum()) / 6
+    upright = complex(points[CHIN] - points[BRIDGE_TOP]) * -0.5j
+    lacking = max(1 - abs(eyes) / max(0.9 * abs(upright), 1e-9), 0)
+    return eyes + min(2 * lacking, 1) * upright

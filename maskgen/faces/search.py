@@ -1,34 +1,26 @@
-"""Find the faces in a picture, and tell the subject from the bystanders."""
+"""Find the faces in a picture with any detector, and tell the subject from the bystanders."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 import PIL.Image
-from numpy.typing import NDArray
 
-from maskgen.faces import hog
-from maskgen.faces.align import ALIGNED_FACE, aligned_face, similarity, warp
-from maskgen.faces.dlib_models import predict, scan
-from maskgen.faces.face import Box, Detection, Face
-from maskgen.faces.landmarks import five_points
-from maskgen.images import Image, Points, as_image
+from maskgen.faces import dlib_models, mtcnn
+from maskgen.faces.align import aligned_face
+from maskgen.faces.face import Face
+from maskgen.faces.finder import SMALLEST_PICTURE, SURE, Finder, prominence, refine
+from maskgen.faces.frame import Frame
+from maskgen.faces.given import Annotation
+from maskgen.faces.networks import Fit, Pyramid
+from maskgen.images import Image, as_image
 from maskgen.settings import FindSettings
 
-_MAIN = FindSettings()
-_SURE = 0.15  # the HOG score below which a face gets a second look
-_SURELY_UPRIGHT = 0.8
-_ROLLED = 15  # degrees, beyond which a face is turned upright before its points are fitted
-# The score that a doubtful face must reach at its second look. Few windows hold the picture's
-# centre, so a false alarm is less likely there.
-_CONFIRMED, _CONFIRMED_AT_CENTRE = 0.0, -0.4
-_SMALLEST_PICTURE = 12
-_CHIP = 144
-_CHIP_FACE = ALIGNED_FACE.transformed(np.array([[0.9, 0, 21.0], [0, 0.9, 8.0]]))
+NO_FACE = "no face was found"
+NO_SUBJECT = "only a bystander's face could be fitted: --faces all masks it"
+NOT_ALIGNED = "it is not an aligned crop: leave out --aligned"
+NOT_THERE = "no face lies where --landmarks puts one"
 
-Grey = NDArray[np.uint8]
+_MAIN = FindSettings()
 
 
 @dataclass(frozen=True)
@@ -37,159 +29,101 @@ class Search:
 
     faces: list[Face]
     others: int = 0
+    reason: str = NO_FACE
+    """Why there are no faces, if so."""
+    rejected: int = 0
+    """How many annotations were left out, because no face lies there."""
 
 
-def find_faces(image: Image | PIL.Image.Image, settings: FindSettings | None = None) -> list[Face]:
-    """Return every face in an RGB `(H, W, 3)` array or a PIL image, the main face first.
+def find_faces(image: Image | PIL.Image.Image, settings: FindSettings = _MAIN) -> list[Face]:
+    """Find every face in a picture.
+
+    Args:
+        image: an RGB `(H, W, 3)` array, or a PIL image.
+        settings: the detector. Its `faces` has no effect here.
+
+    Returns:
+        The faces, the main one first.
 
     >>> from maskgen import read_image, sample_portrait
     >>> len(find_faces(read_image(sample_portrait())))
     1
     """
-    return search([as_image(image)], settings or FindSettings(faces="all"))[0].faces
+    everyone = settings if settings.aligned else replace(settings, faces="all")
+    return search(as_image(image), everyone).faces
 
 
 def find_face(image: Image | PIL.Image.Image, settings: FindSettings = _MAIN) -> Face | None:
-    """Return the main face of an RGB `(H, W, 3)` array or a PIL image, or None.
+    """Find the subject of a picture.
+
+    Args:
+        image: an RGB `(H, W, 3)` array, or a PIL image.
+        settings: the detector, or that the picture is an aligned crop.
+
+    Returns:
+        The main face, or None if there is none or only a bystander's could be fitted.
 
     >>> from maskgen import read_image, sample_portrait
     >>> find_face(read_image(sample_portrait())).landmarks.shape
     (68, 2)
     """
-    return next(iter(search([as_image(image)], settings)[0].faces), None)
+    return next(iter(search(as_image(image), settings).faces), None)
 
 
-def search(images: Sequence[Image], settings: FindSettings) -> list[Search]:
-    """Find the faces that `settings` asks for in each picture, and fit their 68 points.
-
-    Several at once are faster, because the detector and the 68-point model then do not push each
-    other out of the processor's cache.
-    """
-    greys = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in images]
-    seen = [_detect(image, grey, settings) for image, grey in zip(images, greys, strict=True)]
-    searches = []
-    for grey, found in zip(greys, seen, strict=True):
-        chosen = found if settings.faces == "all" else found[:1]
-        faces = [Face(detection.box, _fit(grey, detection), how) for detection, how in chosen]
-        searches.append(Search(faces, len(found) - len(chosen)))
-    return searches
-
-
-def _detect(image: Image, grey: Grey, settings: FindSettings) -> list[tuple[Detection, str]]:
-    """Return each face that is seen, with how it was found, the main face first."""
-    if min(grey.shape) < _SMALLEST_PICTURE:
-        return []
+def search(image: Image, settings: FindSettings) -> Search:
+    """Find the faces that `settings` asks for, and fit their 68 points."""
+    if min(image.shape[:2]) < SMALLEST_PICTURE:
+        return Search([])
+    pyramid, everyone = Pyramid(image), settings.faces == "all"
     if settings.aligned:
-        return [(Detection(aligned_face(grey.shape).box, 0), "aligned")]
-    if settings.detector == "mtcnn":
-        from maskgen.faces.mtcnn import detect
-
-        found = [(_with_roll(detection), "mtcnn") for detection in detect(image)]
+        return _in_aligned_crop(pyramid)
+    finder = Finder(pyramid)
+    if settings.detector == "builtin":
+        fits = finder.search(everyone).fits
+        found = [(fit.frame, fit.face("builtin")) for fit in (fits if everyone else fits[:1])]
+        seen = finder.count()
     else:
-        found = _hog_search(grey, everyone=settings.faces == "all")
-    return sorted(found, key=lambda entry: -prominence(entry[0].box, grey.shape))
+        found = _by_other_detector(image, pyramid, settings.detector)
+        seen = len(found)
+        if found and not everyone:
+            finder.search(everyone=False)
+    if everyone or not found:
+        return Search([face for _, face in found])
+    frame, subject = found[0]
+    return Search([], seen, NO_SUBJECT) if finder.outshines(frame) else Search([subject], seen - 1)
 
 
-def prominence(box: Box, shape: tuple[int, ...]) -> float:
-    """Score how likely a face is to be the subject: being central counts for more than size."""
-    return math.sqrt(box[2] - box[0]) * _centrality(box, shape)
+def complete(image: Image, given: list[Annotation], everyone: bool, ranked: bool) -> Search:
+    """Fit the faces that a user has annotated. `ranked` says that the main face comes first."""
+    if not ranked:
+        given = sorted(given, key=lambda each: -prominence(each.frames()[0], image.shape))
+    chosen, pyramid = given if everyone else given[:1], Pyramid(image)
+    faces = [face for each in chosen if (face := each.complete(pyramid))]
+    return Search(faces, len(given) - len(chosen), NOT_THERE, len(chosen) - len(faces))
 
 
-def _centrality(box: Box, shape: tuple[int, ...]) -> float:
-    across = (box[0] + box[2]) / 2 / shape[1] - 0.5
-    down = (box[1] + box[3]) / 2 / shape[0] - 0.5
-    # Portraits often have the face above the middle, and seldom beside it.
-    return math.exp(-(across**2 + (down * (0.6 if down < 0 else 1)) ** 2) / 0.25**2)
+def _by_other_detector(image: Image, pyramid: Pyramid, detector: str) -> list[tuple[Frame, Face]]:
+    """Keep the findings at which the landmark network sees a face too, the main one first."""
+    if detector == "hog":
+        given = [Annotation(np.array(f.box), f.landmarks) for f in dlib_models.detect(image)]
+    else:
+        given = [Annotation(box.ravel()) for box, _, _ in mtcnn.scan(image)]
+    found: list[tuple[Frame, Face]] = []
+    for face in filter(None, (annotation.complete(pyramid, detector) for annotation in given)):
+        frame = Frame.of(face.landmarks)
+        if (face.confidence or 0) >= SURE and not any(frame.overlaps(f) for f, _ in found):
+            found.append((frame, face))
+    return sorted(found, key=lambda entry: -prominence(entry[0], pyramid.shape))
 
 
-def _hog_search(grey: Grey, everyone: bool) -> list[tuple[Detection, str]]:
-    shape = grey.shape
-    found: list[tuple[Detection, str]] = []
-
-    def is_new(detection: Detection) -> bool:
-        return not any(_same_face(detection.box, other.box) for other, _ in found)
-
-    def best() -> float:
-        return max((prominence(detection.box, shape) for detection, _ in found), default=0)
-
-    def centre_taken() -> bool:
-        return any(_holds(detection.box, shape[1] / 2, shape[0] / 2) for detection, _ in found)
-
-    for glance in () if everyone else hog.glances(grey):
-        found += [(detection, "hog") for detection in glance]
-        if centre_taken():
-            return found
-        found.clear()  # the later passes place these boxes better
-    for number, step in enumerate(hog.upright(shape)):
-        for detection in filter(is_new, step.run(grey)):
-            # Without the rolled filters, a second look is also what tells a face's roll.
-            sure = detection.score >= (_SURE if step.filters == 5 else _SURELY_UPRIGHT)
-            seen = None if sure else _second_look(grey, detection)
-            if seen and abs(seen.roll - detection.roll) > _ROLLED:
-                found.append((seen, "hog"))
-            elif seen or detection.score >= _SURE:
-                found.append((detection, "hog"))
-        # The first two passes cover all large faces. From then on, only smaller ones are unseen.
-        unbeatable = number >= 1 and best() ** 2 >= min(step.size, 0.32 * min(shape))
-        if not everyone and (centre_taken() or unbeatable):
-            return found
-    for step in hog.retries(shape):
-        if centre_taken() or any(_centrality(d.box, shape) > 0.6 for d, _ in found):
-            break
-        for doubtful in step.run(grey)[:3]:
-            if prominence(doubtful.box, shape) > best() and is_new(doubtful):
-                confirmed = _second_look(grey, doubtful)
-                if not (confirmed or step.roll) and _fills(doubtful.box, shape):
-                    confirmed = doubtful  # a tight crop has no outline for a second look to use
-                if confirmed and is_new(confirmed):
-                    found.append((confirmed, "hog-rolled" if step.roll else "hog-weak"))
-    return found
-
-
-def _holds(box: Box, x: float, y: float) -> bool:
-    return box[0] < x < box[2] and box[1] < y < box[3]
-
-
-def _fills(box: Box, shape: tuple[int, ...]) -> bool:
-    return box[2] - box[0] > 0.6 * max(shape) and _holds(box, shape[1] / 2, shape[0] / 2)
-
-
-def _same_face(a: Box, b: Box) -> bool:
-    return any(_holds(p, (q[0] + q[2]) / 2, (q[1] + q[3]) / 2) for p, q in ((a, b), (b, a)))
-
-
-def _roll(five: Points) -> float:
-    across, down = five[1] - five[0]
-    return math.degrees(math.atan2(down, across))
-
-
-def _with_roll(detection: Detection) -> Detection:
-    roll = 0 if detection.five_points is None else _roll(detection.five_points)
-    return replace(detection, roll=roll) if abs(roll) > _ROLLED else detection
-
-
-def _fit(grey: Grey, detection: Detection) -> Points:
-    """Fit the 68 points. The model knows only upright faces, so a rolled one is turned first."""
-    if not detection.roll:
-        return predict(grey, detection.box)
-    left, top, right, bottom = detection.box
-    centre = ((left + right) / 2, (top + bottom) / 2)
-    matrix = cv2.getRotationMatrix2D(centre, detection.roll, 120 / (right - left))
-    matrix[:, 2] += np.subtract(120, centre)
-    points = predict(warp(grey, matrix, 240, cv2.BORDER_REPLICATE), (60, 60, 180, 180))
-    return cv2.transform(points[None], cv2.invertAffineTransform(matrix))[0]
-
-
-def _second_look(grey: Grey, detection: Detection) -> Detection | None:
-    """Set a doubtful face upright and at the detector's best size, and ask the detector again."""
-    five = five_points(_fit(grey, detection))
-    matrix = similarity(five, _CHIP_FACE.five_points)
-    central = _holds(detection.box, grey.shape[1] / 2, grey.shape[0] / 2)
-    chip = warp(grey, matrix, _CHIP, cv2.BORDER_REPLICATE)
-    for seen in scan(chip, 2, threshold=_CONFIRMED_AT_CENTRE if central else _CONFIRMED):
-        if _holds(seen.box, _CHIP / 2, _CHIP / 2):
-            placed = replace(_CHIP_FACE, box=seen.box).transformed(
-                cv2.invertAffineTransform(matrix)
-            )
-            return Detection(placed.box, seen.score, roll=_roll(five))
-    return None
+def _in_aligned_crop(pyramid: Pyramid) -> Search:
+    mean = aligned_face(pyramid.shape)
+    expected, frame = Annotation(points=mean.five_points), Frame.of(mean.landmarks)
+    fit: Fit | None = refine(pyramid, frame)
+    if not (fit and fit.confidence >= SURE):
+        fit = next(iter(Finder(pyramid).search(everyone=False).fits), None) or expected.fit(pyramid)
+    if fit is None:
+        return Search([])
+    if not (expected.agrees(fit) and 0.72 < fit.frame.size / frame.size < 1.5):
+        return Search([], reason=NOT_ALIGNED)
+    return Search([fit.face("aligned")])

@@ -1,6 +1,7 @@
 """manifest.jsonl: one row for each input and variant."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,14 @@ def row_name(row: Row) -> str:
 
 def manifest_file(path: Path) -> Path:
     return path / MANIFEST if path.is_dir() else path
+
+
+def is_manifest(path: Path) -> bool:
+    """Tell a manifest, or a folder with one, from a table or a COCO file."""
+    if not path.is_file() or path.suffix == ".jsonl":
+        return True
+    with path.open("rb") as file:
+        return bool(re.match(rb'(?s)\W*\{[^\n]*"faces"\s*:', file.read(4096)))
 
 
 def rows_with_offsets(path: Path) -> Iterator[tuple[int, Row]]:

@@ -1,24 +1,32 @@
 """The one look-up of stored faces: a photo's rows in a manifest, and whether they still fit it."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from maskgen.containers.items import Item, split_key
 from maskgen.containers.recordio import RecordItem
-from maskgen.containers.run_file import is_run_folder
+from maskgen.containers.run_file import is_run_folder, read_run
 from maskgen.errors import MaskgenError
 from maskgen.faces import Face
-from maskgen.faces.search import Search
+from maskgen.faces.annotations import Annotations, read_annotations
+from maskgen.faces.given import Annotation
+from maskgen.faces.search import NO_FACE, Search, complete
 from maskgen.images import Image
 from maskgen.jobs.index import Index
-from maskgen.jobs.manifest import MANIFEST, Row, manifest_file, row_name, rows_at, rows_with_offsets
+from maskgen.jobs.manifest import (
+    MANIFEST,
+    Row,
+    is_manifest,
+    manifest_file,
+    row_name,
+    rows_at,
+    rows_with_offsets,
+)
 from maskgen.masking.light import sample
-
-NO_FACE = "no face was found"
 
 _BROWS_AND_EYES = np.r_[17:27, 36:48]
 _SAME_PHOTO = 6  # mean difference in levels, which saving as a JPEG again stays within
@@ -39,6 +47,11 @@ class Stored(NamedTuple):
     def faces(self, data: bytes, pixels: Image, everyone: bool = False) -> Search | None:
         """Return the faces, unless they are guesses or another photo's, or some were left out."""
         for row in rows_at(*self):
+            if "crc32" not in row:  # the user wrote it, so nothing says that it fits this photo
+                given = annotations_in(self.path, row)
+                if given and row.get("size") in (None, list(pixels.shape[1::-1])):
+                    return complete(pixels, given, everyone, ranked=True)
+                continue
             faces = [face for face in _faces(self.path, row) if face.found_by != "centre"]
             others = row.get("other_faces")
             others = int(others) if isinstance(others, int | float) and 0 < others < 1e6 else 0
@@ -52,24 +65,67 @@ class Stored(NamedTuple):
         return any((row.get("reason"), row.get("crc32")) == miss for row in rows_at(*self))
 
 
+class Annotated(NamedTuple):
+    """One photo's faces in a table or a COCO file."""
+
+    given: list[Annotation]
+
+    def faces(self, data: bytes, pixels: Image, everyone: bool = False) -> Search:
+        return complete(pixels, self.given, everyone, ranked=False)
+
+    def is_miss(self, data: bytes) -> bool:
+        return False
+
+
 class StoredFaces:
-    """A manifest of any length, or the run folder that holds one."""
+    """What `--landmarks` names: a manifest of any length, its folder, a table or a COCO file."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = manifest_file(Path(path)).absolute()
-        self._index = Index(self._names())
-        self._shards: dict[str, str] = {}
+        self._given: Annotations = {} if is_manifest(self.path) else read_annotations(self.path)
+        self._index = Index(self._given_names() if self._given else self._names())
+        self._owners: dict[str, str] = {}
+
+    @property
+    def only_subjects(self) -> bool:
+        """Whether this is the manifest of a run that did not look for every face."""
+        run = read_run(self.path.parent) if self.path.name == MANIFEST else None
+        find = run and run.get("settings", {}).get("find")
+        return bool(find and find.get("faces") == "main")
+
+    def _given_names(self) -> Iterator[tuple[str, tuple[int]]]:
+        self._listed = list(self._given)
+        for number, name in enumerate(self._listed):
+            yield name, (number,)
+            yield from ((f"/{end}", (number,)) for end in _endings(name)[1:])
+
+    def _find_given(self, name: str) -> Annotated | None:
+        """Match paths by their ends, since the other tool may have started in another folder."""
+        found = next(filter(None, map(self._index.get, [name, f"/{name}", *_endings(name)])), [])
+        listed = [self._listed[number] for (number,) in found]
+        if len(listed) > 1:
+            raise MaskgenError(
+                f"{self.path} has {listed[0]} and {listed[1]}, and {name} may be either: give "
+                "the folder above as the input"
+            )
+        if listed and (other := self._owners.setdefault(listed[0], name)) != name:
+            raise MaskgenError(
+                f"{self.path} has {listed[0]}, which may be {other} or {name}: give whole paths"
+            )
+        return Annotated(self._given[listed[0]]) if listed else None
 
     def _names(self) -> Iterator[tuple[str, tuple[int]]]:
         for number, (offset, row) in enumerate(rows_with_offsets(self.path)):
             if number < _ROWS_CHECKED_FIRST:  # so that a wrong form stops a run before it starts
-                _faces(self.path, row)
+                annotations_in(self.path, row)
             yield row_name(row), (offset,)
             if "shard" in row:
                 yield f"{row['shard']}/{row.get('source')}", (offset,)
 
-    def find(self, item: Item, name: str | None = None) -> Stored | None:
+    def find(self, item: Item, name: str | None = None) -> Stored | Annotated | None:
         """Return an item's rows. `name` is what the run calls it, if that is not its own."""
+        if self._given:
+            return self._find_given(name or (f"{item.shard}/" if item.shard else "") + item.name)
         in_shard = item.shard and self._index.get(f"{item.shard}/{item.name}")
         if (found := in_shard or self._index.get(name or item.name)) or (
             item.shard and (found := self._index.get(item.name))
@@ -82,7 +138,7 @@ class StoredFaces:
         return stored
 
     def _check_one_shard(self, name: str, shard: str) -> None:
-        if (other := self._shards.setdefault(name, shard)) != shard:
+        if (other := self._owners.setdefault(name, shard)) != shard:
             raise MaskgenError(
                 f"{self.path} has a row for {name}, which is in both {other} and {shard}: give "
                 "each row a `shard`"
@@ -92,7 +148,7 @@ class StoredFaces:
         """Refuse the manifest if `find` has found nothing in it."""
         if not self._index.asked.any():
             raise MaskgenError(
-                f"{self.path} has no row for any of these photos: give the inputs of that run"
+                f"{self.path} has no row for any of these photos: give the inputs that it names"
             )
 
 
@@ -129,22 +185,28 @@ class Originals:
         return row_name(rows[0]) if rows else None
 
 
-def _faces(path: Path, row: Row) -> list[Face]:
+def _endings(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _faces(path: Path, row: Row, read: Callable[[Any], Any] = Face.from_dict) -> list[Any]:
     try:
-        faces = [Face.from_dict(fields) for fields in row["faces"]]
-        for face in faces:
-            left, right, _, mouth, _ = (face.five_points @ (1, 1j)).tolist()
-            if ((mouth - left) * (right - left).conjugate()).imag < 1:
-                raise MaskgenError("its landmarks do not form a face: give x then y, in pixels")
+        return [read(fields) for fields in row["faces"]]
     except MaskgenError as error:
         raise MaskgenError(f"{path}, {row_name(row)}: {error}") from error
-    return faces
+
+
+def annotations_in(path: Path, row: Row) -> list[Annotation]:
+    """Return what a manifest's row says of its faces, without those that were guessed."""
+    given = zip(_faces(path, row, Annotation.from_dict), row["faces"], strict=True)
+    return [annotation for annotation, fields in given if fields.get("found_by") != "centre"]
 
 
 def _is_of(row: Row, data: bytes, pixels: Image, face: Face) -> bool:
     if row.get("size") not in (None, list(pixels.shape[1::-1])):
         return False
-    if row.get("crc32") in (None, zlib.crc32(data)):
+    if row["crc32"] in (None, zlib.crc32(data)):
         return True
     try:
         stored = row.get("eye_pixels") or row["glimpse"]  # its name in 0.2.0

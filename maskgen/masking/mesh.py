@@ -48,9 +48,10 @@ class Pose:
         eyes = (points[42:48].sum() - points[36:42].sum()) / 6
         # A turned head keeps its height, while its eyes draw together.
         unit = max(abs(eyes), 0.5 * abs(points[lm.CHIN] - points[lm.BRIDGE_TOP]))
-        if abs(eyes) < 0.5:
-            raise NoFaceError("the face's eyes coincide: its landmarks cannot carry a mask")
-        axis = complex(eyes / abs(eyes) * unit)
+        across = lm.eye_line(points)
+        if abs(across) < 0.5:
+            raise NoFaceError("the face's points coincide: its landmarks cannot carry a mask")
+        axis = complex(across / abs(across) * unit)
         origin = complex(points[lm.BRIDGE])
         upright = (points - origin) / axis
         left, right, nose = upright.real[[2, 14, lm.NOSE_TIP]].tolist()

@@ -4,7 +4,7 @@ import numpy as np
 
 from maskgen.errors import SettingsError
 from maskgen.faces.align import ARCFACE_POINTS
-from maskgen.faces.dlib_models import library, model_path
+from maskgen.faces.dlib_models import load
 from maskgen.models.embedder import Embedder
 
 CHIP_SIZE = 150
@@ -17,8 +17,7 @@ def load_dlib(device: str) -> Embedder:
     """Load the model that comes with the `face-recognition-models` package."""
     if device not in ("auto", "cpu"):
         raise SettingsError(f"dlib's recogniser runs on the CPU only: leave out --device {device}")
-    load = library().face_recognition_model_v1
-    network = load(model_path("dlib_face_recognition_resnet_model_v1.dat"))
+    network = load("face_recognition_model_v1", "dlib_face_recognition_resnet_model_v1.dat")
     return Embedder(
         lambda chips: [network.compute_face_descriptor(np.array(c, order="C")) for c in chips],
         name="dlib",

@@ -21,10 +21,10 @@ PARTS = ("attention", "cropping", "comparison", "plain")
 class DataSettings:
     """How images become aligned crops with a person each."""
 
-    framing: str = "mtcnn"
+    framing: str = "builtin"
     """A detector; "aligned" for ArcFace crops; or "whole" to resize each image as it is."""
     landmarks: Path | None = None
-    """A manifest from `maskgen apply`, whose faces replace the detector's."""
+    """A manifest, a table or a COCO file, whose faces replace the detector's."""
     person: str | None = None
     """Who a photo shows: "top", "folder", "folder-name", or a regular expression for its path."""
     exclude: tuple[str, ...] = ()

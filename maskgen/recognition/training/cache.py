@@ -23,10 +23,10 @@ from maskgen.jobs.parts import Output, Part
 from maskgen.jobs.progress import Progress, silent
 from maskgen.jobs.runner import run_job
 from maskgen.jobs.settings import Execution
-from maskgen.jobs.stored import Originals, Stored, StoredFaces
+from maskgen.jobs.stored import Annotated, Originals, Stored, StoredFaces
 from maskgen.recognition.settings import DataSettings
 from maskgen.recognition.training.crops import INDEX, RECORD, Crops
-from maskgen.recognition.training.framing import fit, frame, has_dlib
+from maskgen.recognition.training.framing import frame
 
 FORMAT = 2
 
@@ -56,7 +56,7 @@ def describe_data(data: DataSettings) -> dict[str, Any]:
 
 @dataclass(slots=True)
 class _Task(Task):
-    stored: Stored | None = None
+    stored: Stored | Annotated | None = None
     original: str | None = None
     """The photo from which `maskgen apply` made it. No split parts two variants of one."""
     person: str | None = None
@@ -69,7 +69,6 @@ class _Task(Task):
 class _Align(Job[_Task]):
     data: DataSettings
     has_manifest: bool
-    with_dlib: bool
 
     stage, packs, cache, seal = "aligning", True, True, INDEX
 
@@ -92,11 +91,9 @@ class _Align(Job[_Task]):
         image = decode(encoded).pixels
         stored = task.stored.faces(encoded, image) if task.stored else None
         out.counts["not_stored"] += self.has_manifest and stored is None
+        if stored and not stored.faces:
+            raise NoFaceError(stored.reason)
         crop, face = frame(image, self.data.framing, stored.faces[0] if stored else None)
-        if face is None:
-            fitting = self.data.framing != "whole"
-            face = fit(crop, fitting and self.with_dlib)
-            out.counts["mean_face"] += fitting and not self.with_dlib
         if crop is not image:  # a crop that came ready keeps its own, smaller, bytes
             encoded = cv2.imencode(".png", crop[..., ::-1])[1].tobytes()
         original = task.original and task.original.encode(errors="surrogatepass")
@@ -152,12 +149,11 @@ def cached_crops(
     if originals and manifest is None and data.framing != "whole":
         manifest = originals.manifest
     stored = StoredFaces(manifest) if manifest else None
-    job = _Align(data, bool(stored), has_dlib())
+    job = _Align(data, bool(stored))
     settings = describe_data(data) | {
         "format": FORMAT,
         "images": str(images.resolve()),
         "manifest": stored and file_digest(stored.path),
-        "dlib": job.with_dlib,
     }
     name = f"crops-{digest(settings, __version__, cv2.__version__)}"
     folder = RunFolder(cache / name, "train", settings)

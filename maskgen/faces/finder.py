@@ -1,0 +1,132 @@
+"""The built-in finder: the detector proposes, and the landmark network fits and judges."""
+
+import math
+from collections.abc import Iterator
+
+from maskgen.faces.frame import Frame
+from maskgen.faces.networks import SMALL_LEVEL, Fit, Proposal, Pyramid
+
+SURE = 0.5
+"""The confidence from which a fit is a face."""
+PLAUSIBLE = 0.1
+"""The same where someone else has already said that a face is there."""
+SMALLEST_FACE, SMALLEST_PICTURE = 20, 12
+
+_PROPOSED, _LIKELY, _CERTAIN = 0.2, 0.6, 0.8  # scores of the detector
+_HOPELESS, _BEYOND_DOUBT = 0.02, 0.95  # confidences
+_SETTLED = 0.13  # how far a fit may lie from its frame, before it is made again from there
+_MOST_FITS = 4
+_MOST_PIXELS = 4e6  # of one level
+_LEAST_SEEN = 14  # pixels of face, at any level
+_OUTSHONE = 1.5
+
+
+def refine(pyramid: Pyramid, frame: Frame, any_roll: bool = False) -> Fit:
+    """Fit the face near a frame. With `any_roll`, try its other sides up while there is doubt."""
+    fits = []
+    for turn in (1, -1, 1j, -1j) if any_roll else (1,):
+        start = Frame(frame.centre, frame.edge * turn)
+        for _ in range(_MOST_FITS):
+            fit = pyramid.fit(start)
+            if start.distance(fit.frame) < _SETTLED or fit.confidence < _HOPELESS:
+                break
+            start = fit.frame
+        if fit.confidence >= _BEYOND_DOUBT and not fit.wears_mask:  # which may be a forehead
+            return fit
+        fits.append(fit)
+    return max(fits, key=lambda fit: fit.confidence)
+
+
+def prominence(frame: Frame, shape: tuple[int, ...]) -> float:
+    """Score how likely a face is to be the subject: being central counts for more than size."""
+    across, down = frame.centre.real / shape[1] - 0.5, frame.centre.imag / shape[0] - 0.5
+    # Portraits often have the face above the middle, and seldom beside it.
+    off_centre = across**2 + (down * (0.6 if down < 0 else 1)) ** 2
+    return math.sqrt(frame.size) * math.exp(-off_centre / 0.25**2)
+
+
+def levels(pyramid: Pyramid) -> Iterator[int]:
+    """Yield the likeliest level, then those for larger faces, then those for smaller ones."""
+    first = max(int(math.log2(min(pyramid.shape) / SMALL_LEVEL)), 0)
+    yield from range(first, pyramid.coarsest + 1)
+    for level in range(first - 1, 0, -1):
+        if math.prod(pyramid.shape) / 4**level <= _MOST_PIXELS:
+            yield level
+
+
+def _merit(fit: Fit) -> float:
+    """Of two fits in one place, the smaller is more often a part of the face."""
+    return fit.frame.size**3 * fit.confidence / (1.005 - fit.confidence)
+
+
+class Finder:
+    """The search of one photo."""
+
+    def __init__(self, pyramid: Pyramid) -> None:
+        self.pyramid = pyramid
+        self.fits: list[Fit] = []
+        """The faces, the most prominent first."""
+        self._doubtful: list[Frame] = []
+        self._passed_over: list[Frame] = []
+
+    def search(self, everyone: bool) -> "Finder":
+        """Find every face, or stop once no face that is still unseen could be the subject."""
+        for level in levels(self.pyramid):
+            proposals = self.pyramid.propose(level, _PROPOSED)
+            for proposal in sorted(proposals, key=lambda proposal: -proposal.score):
+                if any(self._explains(fit, proposal.frame) for fit in self.fits):
+                    continue
+                if everyone or self._rank(proposal.frame) * _OUTSHONE > self._best():
+                    self._try(proposal)
+                elif proposal.score >= _CERTAIN:
+                    self._passed_over.append(proposal.frame)
+            if self.fits and not everyone and self._is_decided(level):
+                break
+        return self
+
+    @staticmethod
+    def _explains(fit: Fit, frame: Frame) -> bool:
+        """Tell whether a proposal is this face again, and not a larger one that holds it."""
+        sure = fit.confidence >= _BEYOND_DOUBT
+        return sure and fit.frame.overlaps(frame) and frame.size < 1.3 * fit.frame.size
+
+    def _is_decided(self, level: int) -> bool:
+        height, width = self.pyramid.shape
+        subject, first = self.fits[0], next(levels(self.pyramid))
+        central = abs(subject.frame.centre - complex(width, height) / 2) < subject.frame.size / 2
+        if first <= level < self.pyramid.coarsest:  # a larger face may still be unseen
+            large = subject.frame.size > 0.33 * min(height, width)
+            return central and large and subject.confidence >= _BEYOND_DOUBT
+        return central or self._best() ** 2 >= _LEAST_SEEN * 2 ** min(level, first)
+
+    def _try(self, proposal: Proposal) -> None:
+        fit = refine(self.pyramid, proposal.frame, any_roll=proposal.score >= _LIKELY)
+        if fit.confidence < SURE:
+            if proposal.score >= _LIKELY and fit.confidence >= PLAUSIBLE:
+                self._doubtful.append(proposal.frame)
+        elif fit.frame.size >= min(SMALLEST_FACE, min(self.pyramid.shape) / 3):
+            rivals = [other for other in self.fits if other.frame.overlaps(fit.frame)]
+            if all(_merit(fit) > _merit(rival) for rival in rivals):
+                self.fits = [other for other in self.fits if other not in rivals] + [fit]
+                self.fits.sort(key=lambda fit: -self._rank(fit.frame))
+
+    def _rank(self, frame: Frame) -> float:
+        return prominence(frame, self.pyramid.shape)
+
+    def _best(self) -> float:
+        return self._rank(self.fits[0].frame) if self.fits else 0
+
+    def outshines(self, frame: Frame) -> bool:
+        """Tell whether something else that may be a face is clearly the subject instead."""
+        seen = [fit.frame for fit in self.fits]
+        seen += [f for f in self._doubtful if not any(map(f.overlaps, seen))]
+        least = self._rank(frame) * _OUTSHONE
+        return any(self._rank(other) > least and not other.overlaps(frame) for other in seen)
+
+    def count(self) -> int:
+        """Count the faces that were seen on the way, fitted or not."""
+        seen = [fit.frame for fit in self.fits]
+        for frame in self._passed_over:
+            if not any(map(frame.overlaps, seen)):
+                seen.append(frame)
+        return len(seen)
