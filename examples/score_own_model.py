@@ -8,8 +8,7 @@ import sys
 import numpy as np
 from skimage.feature import hog
 
-from maskgen import evaluate_pairs
-from maskgen.benchmark.settings import EvalSettings
+from maskgen import EvalSettings, evaluate_pairs
 
 
 def embed(faces: np.ndarray) -> np.ndarray:

@@ -13,7 +13,10 @@ from maskgen.settings import FindSettings, MaskSettings
 if TYPE_CHECKING:
     from maskgen.benchmark.build import Built, build_mlfw
     from maskgen.benchmark.evaluate import evaluate_pairs
-    from maskgen.benchmark.settings import BuildSettings
+    from maskgen.benchmark.metrics import Metrics
+    from maskgen.benchmark.pairs import Pair
+    from maskgen.benchmark.results import Result
+    from maskgen.benchmark.settings import BuildSettings, EvalSettings
     from maskgen.dataset.apply import mask_dataset
     from maskgen.dataset.settings import ApplySettings
     from maskgen.faces import Face, find_face, find_faces
@@ -24,66 +27,45 @@ if TYPE_CHECKING:
     from maskgen.masking.augment import RandomMask
     from maskgen.masking.draw import Coverage, Draw
     from maskgen.masking.masker import Masker, mask_image
-    from maskgen.templates.template import Template
+    from maskgen.models.embedder import Embedder
 
 __version__ = "0.2.0"
 
 __all__ = [
-    "ApplySettings",
-    "BuildSettings",
-    "Built",
-    "Coverage",
-    "Draw",
-    "Execution",
-    "Face",
-    "FindSettings",
-    "MaskSettings",
-    "Masker",
-    "MaskgenError",
-    "NoFaceError",
-    "Progress",
-    "RandomMask",
-    "Summary",
-    "Template",
-    "build_mlfw",
-    "evaluate_pairs",
-    "find_face",
-    "find_faces",
-    "mask_dataset",
-    "mask_image",
-    "read_image",
+    "ApplySettings", "BuildSettings", "Built", "Coverage", "Draw", "Embedder", "EvalSettings",
+    "Execution", "Face", "FindSettings", "MaskSettings", "Masker", "MaskgenError", "Metrics",
+    "NoFaceError", "Pair", "Progress", "RandomMask", "Result", "Summary", "build_mlfw",
+    "evaluate_pairs", "find_face", "find_faces", "mask_dataset", "mask_image", "read_image",
     "sample_portrait",
 ]  # fmt: skip
 
 # These load NumPy and OpenCV, so they are imported on first use.
 _HOMES = {
-    "ApplySettings": "dataset.settings",
-    "BuildSettings": "benchmark.settings",
-    "Built": "benchmark.build",
-    "Coverage": "masking.draw",
-    "Draw": "masking.draw",
-    "Template": "templates.template",
-    "Execution": "jobs.settings",
-    "Face": "faces",
-    "Masker": "masking.masker",
-    "Progress": "jobs.progress",
-    "RandomMask": "masking.augment",
-    "Summary": "jobs.job",
-    "build_mlfw": "benchmark.build",
-    "evaluate_pairs": "benchmark.evaluate",
-    "find_face": "faces",
-    "find_faces": "faces",
-    "mask_dataset": "dataset.apply",
-    "mask_image": "masking.masker",
-    "read_image": "images",
-    "sample_portrait": "images",
+    "benchmark.build": ("Built", "build_mlfw"),
+    "benchmark.evaluate": ("evaluate_pairs",),
+    "benchmark.metrics": ("Metrics",),
+    "benchmark.pairs": ("Pair",),
+    "benchmark.results": ("Result",),
+    "benchmark.settings": ("BuildSettings", "EvalSettings"),
+    "dataset.apply": ("mask_dataset",),
+    "dataset.settings": ("ApplySettings",),
+    "faces": ("Face", "find_face", "find_faces"),
+    "images": ("read_image", "sample_portrait"),
+    "jobs.job": ("Summary",),
+    "jobs.progress": ("Progress",),
+    "jobs.settings": ("Execution",),
+    "masking.augment": ("RandomMask",),
+    "masking.draw": ("Coverage", "Draw"),
+    "masking.masker": ("Masker", "mask_image"),
+    "models.embedder": ("Embedder",),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'maskgen' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"maskgen.{_HOMES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"maskgen.{home}"), name)
+    raise AttributeError(f"module 'maskgen' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

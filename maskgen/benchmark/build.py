@@ -34,15 +34,19 @@ _DEFAULTS = BuildSettings()
 
 @dataclass(frozen=True)
 class Built:
-    """A finished benchmark."""
+    """A finished benchmark.
+
+    Attributes:
+        folder: where it lies.
+        pairs: in fold order, with their new names and their scenarios.
+        masked: how many of the images, two for each pair, wear a mask.
+        found_by: the source photos, counted by how their face was found.
+    """
 
     folder: Path
     pairs: list[Pair]
-    """In fold order, with their new names and their scenarios."""
     masked: int
-    """How many of the images, two for each pair, wear a mask."""
     found_by: Counter[str]
-    """The source photos, counted by how their face was found."""
 
 
 def build_mlfw(

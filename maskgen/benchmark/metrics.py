@@ -35,6 +35,7 @@ class Metrics:
 
     @property
     def accuracy(self) -> float:
+        """The mean of the folds."""
         return float(self.folds.mean())
 
     @property

@@ -95,13 +95,16 @@ class Summary:
     problems: list[str] = field(default_factory=list)
     missing: list[int] = field(default_factory=list)
 
-    def add_part(self, part: Part) -> None:
-        """Add a shard's counts and problems to these."""
-        if header := part.header():
-            self.add(header["counts"], header["problems"])
-
     def add(self, counts: Mapping[str, int], problems: list[str]) -> None:
-        """Add further counts and problems to these."""
+        """Add further `counts` and `problems` to these."""
         for name, count in counts.items():
             self.counts[name] += count
         self.problems += problems[: _PROBLEMS_SHOWN - len(self.problems)]
+
+
+def summarise(parts: Iterable[Part]) -> Summary:
+    """Add up the counts and problems of shards."""
+    summary = Summary()
+    for header in filter(None, map(Part.header, parts)):
+        summary.add(header["counts"], header["problems"])
+    return summary

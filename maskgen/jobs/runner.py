@@ -10,7 +10,7 @@ from maskgen.errors import MaskgenError
 from maskgen.files import atomic
 from maskgen.jobs.earlier import Earlier, Place, list_parts, present
 from maskgen.jobs.folder import RunFolder
-from maskgen.jobs.job import AnyTask, Job, Summary, Task
+from maskgen.jobs.job import AnyTask, Job, Summary, Task, summarise
 from maskgen.jobs.manifest import MANIFEST, dump_row
 from maskgen.jobs.parts import Entry, Output, Part, PartWriter, read_entries
 from maskgen.jobs.progress import Progress, silent
@@ -92,9 +92,7 @@ class _Plan:
     resumed: int = 0
 
     def summary(self) -> Summary:
-        summary = Summary()
-        for part in filter(None, self.parts.values()):
-            summary.add_part(part)
+        summary = summarise(filter(None, self.parts.values()))
         summary.add({"resumed": self.resumed}, [])
         return summary
 

@@ -61,9 +61,10 @@ class RandomMask:
     def __call__(
         self, image: Any, face: Face | None = None, rng: np.random.Generator | None = None
     ) -> Any:
-        """Mask `face`, or else the main face. `rng` makes every choice of this one call.
+        """Return `image`, perhaps with a mask on `face`, or else on the main face.
 
-        As the first step of a `Compose`, it also takes one `(image, face)` pair.
+        `rng` makes every choice of this one call. As the first step of a `Compose`, it also takes
+        one `(image, face)` pair.
         """
         if face is None and isinstance(image, tuple) and len(image) == 2:
             image, face = image

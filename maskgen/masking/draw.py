@@ -29,13 +29,20 @@ _WARP_VARIANCE = 0.2  # the blur that interpolation has already added, in square
 
 @dataclass(frozen=True)
 class Draw:
-    """Every value sampled for one mask. With the face and the settings, it fixes the pixels."""
+    """Every value sampled for one mask. With the face and the settings, it fixes the pixels.
+
+    Attributes:
+        template: the template's name.
+        face_shift: how far the point at the top of the face moves down, in eye distances.
+        mask_shift: the same for the point at the top of the template, which raises the fabric.
+        wear: "correct", "below-nose" or "chin".
+        color: "#rrggbb", or None for the template's own.
+        grain_seed: fixes the noise of the natural look.
+    """
 
     template: str
     face_shift: float = 0
-    """How far the point at the top of the face moves down, in eye distances."""
     mask_shift: float = 0
-    """The same for the point at the top of the template, which raises the fabric."""
     wear: str = "correct"
     color: str | None = None
     grain_seed: int = 0
@@ -43,7 +50,12 @@ class Draw:
 
 @dataclass(frozen=True)
 class Coverage:
-    """The opacity of a drawn mask's fabric, over one box of the photo."""
+    """The opacity of a drawn mask's fabric, over one box of the photo.
+
+    Attributes:
+        box: the rows and the columns.
+        opacity: (h, w), from 0 to 255.
+    """
 
     box: tuple[slice, slice]
     opacity: NDArray[np.uint8]

@@ -52,6 +52,9 @@ def _files(template: str) -> list[Path]:
 class Masker:
     """Draws masks on known faces, with one set of settings. It is cheap to pickle.
 
+    Args:
+        settings: which masks to draw, and how.
+
     >>> from maskgen import find_face, read_image, sample_portrait
     >>> photo = read_image(sample_portrait())
     >>> face, masker = find_face(photo), Masker(MaskSettings(templates=3))
@@ -71,7 +74,7 @@ class Masker:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_loaded": {}}
 
-    def template(self, name: str) -> Template:
+    def _template(self, name: str) -> Template:
         """Return one of this masker's templates, loading it on first use."""
         if name not in self._loaded:
             if name not in self._paths:
@@ -84,13 +87,13 @@ class Masker:
         """Load the user's own templates now, so that a bad one stops a run before it starts."""
         for name, path in self._paths.items():
             if Path(path).parent != BUILT_IN:
-                self.template(name)
+                self._template(name)
 
     def preload(self) -> None:
         """Load every template now, several at a time."""
         self.check()
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda name: self.template(name).outline, self.names))
+            list(pool.map(lambda name: self._template(name).outline, self.names))
 
     def choose(self, rng: np.random.Generator | int = 0, template: str | None = None) -> Draw:
         """Return one mask's values, sampled from `rng` or a seed. `template` fixes the mask."""
@@ -120,8 +123,8 @@ class Masker:
         return pixels
 
     def paint(self, pixels: Image, face: Face, draw: Draw) -> Coverage:
-        """Like `draw`, but on the RGB array `pixels` in place. Return what the fabric covers."""
-        template = self.template(draw.template)
+        """Put the mask `draw` on `face` in the RGB array `pixels`. Return what it covers."""
+        template = self._template(draw.template)
         return draw_mask(pixels, face.landmarks, template, draw, self.settings, self._pattern)
 
     def record(self) -> dict[str, Any]:
@@ -151,8 +154,18 @@ def mask_image(
 ) -> Picture:
     """Return a copy of an RGB `(H, W, 3)` array or a PIL image, with its main face masked.
 
-    The result has the type of `image`, and keeps its transparency. `templates` overrides that of
-    `settings`. Pass a `face` to skip the search. Raises `NoFaceError` if there is no face.
+    Args:
+        image: the picture.
+        templates: overrides that of `settings`.
+        face: the face to mask, which skips the search.
+        seed: fixes the choice of mask, and how it sits.
+        settings: which masks to draw, and how.
+
+    Returns:
+        A picture of the type of `image`, with its transparency.
+
+    Raises:
+        NoFaceError: no face was found.
 
     >>> from maskgen import read_image, sample_portrait
     >>> mask_image(read_image(sample_portrait()), "surgical-blue").shape

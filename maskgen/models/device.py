@@ -46,7 +46,7 @@ def without_tf32() -> Iterator[None]:
     import torch
 
     if hasattr(torch.backends, "fp32_precision"):  # from 2.9, where the older switch can raise
-        switches: list[Any] = [torch.backends.cudnn.conv, torch.backends.cuda.matmul]
+        switches: list[Any] = [cast(Any, torch.backends.cudnn).conv, torch.backends.cuda.matmul]
         name, off = "fp32_precision", cast(Any, "ieee")
     else:
         switches, name, off = (

@@ -44,6 +44,7 @@ class Embedder:
         check_choice("metric", self.metric, METRICS)
 
     def __call__(self, faces: Faces) -> NDArray[np.float32]:
+        """Return the (N, D) embeddings of `faces`."""
         output = self.embed(faces)
         if hasattr(output, "detach"):  # a torch tensor, which may be on a GPU or in half precision
             output = output.detach().float().cpu().numpy()

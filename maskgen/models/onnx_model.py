@@ -64,7 +64,7 @@ def load_onnx(path: Path, device: str, overrides: Preprocessing) -> Embedder:
     name, dtype = inputs[0].name, _TYPES[inputs[0].type]
     if dtype is np.uint8:
         overrides = overrides.over(0, 1)
-        if np.any(overrides.mean) or np.not_equal(overrides.std, 1).any():
+        if np.any(overrides.mean) or np.any(np.array(overrides.std) != 1):
             raise SettingsError(f"{path} takes whole pixels: leave out the mean and std")
     shape = [side if isinstance(side, int) and side > 0 else None for side in inputs[0].shape]
     if singly and shape[:1] == [None]:

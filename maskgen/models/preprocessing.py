@@ -47,7 +47,7 @@ class Preprocessing:
             raise SettingsError(f"the input size must be from 16 to 1024, not {self.size}")
 
     def over(self, mean: Levels, std: Levels) -> "Preprocessing":
-        """Fill what was left open from a model's convention."""
+        """Return a copy in which a model's usual `mean` and `std` fill what was left open."""
         return replace(
             self,
             mean=mean if self.mean is None else self.mean,
@@ -61,7 +61,7 @@ class Preprocessing:
         return f"{str(self.channels).upper()}, (x - {mean}) / {std}"
 
     def apply(self, faces: "NDArray[np.uint8]") -> "NDArray[np.float32]":
-        """Turn (N, H, W, 3) RGB pixels into (N, 3, H, W) inputs."""
+        """Turn `faces`, (N, H, W, 3) RGB pixels, into (N, 3, H, W) inputs."""
         import numpy as np
 
         ordered = faces[..., ::-1] if self.channels == "bgr" else faces

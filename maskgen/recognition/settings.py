@@ -41,36 +41,52 @@ class DataSettings:
 
 @dataclass(frozen=True)
 class TrainSettings:
-    """Everything that decides the weights. The optimiser's defaults are the paper's."""
+    """Everything that decides the weights. The optimiser's defaults are the paper's.
+
+    Attributes:
+        architecture: the shape of the network.
+        head: "softmax", "cosface" or "arcface".
+        init: "imagenet", "reference", a safetensors file, or None for random weights.
+        teacher: any model that `load_model` takes. Its embeddings replace the labels and the head.
+        epochs: passes over the faces.
+        minutes: a limit on training time. The schedule speeds up to end within it.
+        batch: faces in one step, over all processes.
+        optimizer: "sgd" or "adamw".
+        rate: None is the optimiser's usual rate: 0.1 for SGD, and 0.001 for AdamW.
+        momentum: the optimiser's.
+        weight_decay: the optimiser's.
+        schedule: "step" takes a tenth after each quarter of the run; "cosine" warms up, then
+            decays.
+        holdout: the share of each person's photos to test on.
+        mask_probability: the chance that a sample is masked.
+        mask: how masks are drawn.
+        tie: the weight of a loss that pulls two maskings of one face together.
+        mirror: mirror half of the samples.
+        mixed_precision: train in 16 bits where the device has them.
+        seed: fixes every random choice.
+        distort: vary each face's framing, light and sharpness a little.
+    """
 
     architecture: Architecture = field(default_factory=Architecture)
     head: str = "softmax"
     init: str | None = None
-    """"imagenet", "reference", a safetensors file, or None for random weights."""
     teacher: str | None = None
-    """Any model that `load_model` takes. Its embeddings replace the labels and the head."""
     epochs: int = 120
     minutes: float | None = None
-    """A limit on training time. The schedule speeds up to end within it."""
     batch: int = 36
-    """Faces in one step, over all processes."""
     optimizer: str = "sgd"
     rate: float | None = None
-    """None is the optimiser's usual rate: 0.1 for SGD, and 0.001 for AdamW."""
     momentum: float = 0.9
     weight_decay: float = 5e-4
     schedule: str = "step"
-    """"step" takes a tenth after each quarter of the run; "cosine" warms up, then decays."""
     holdout: float = 0.2
     mask_probability: float = 0.5
     mask: MaskSettings = field(default_factory=MaskSettings)
     tie: float = 0.0
-    """The weight of a loss that pulls two maskings of one face together."""
     mirror: bool = True
     mixed_precision: bool = True
     seed: int = 0
     distort: bool = False
-    """Vary each face's framing, light and sharpness a little."""
 
     def __post_init__(self) -> None:
         check_choice("head", self.head, HEADS)
@@ -97,7 +113,7 @@ class TrainSettings:
         return self.rate or USUAL_RATES[self.optimizer]
 
     def rate_at(self, progress: float) -> float:
-        """Return the learning rate when this share of the run is done."""
+        """Return the learning rate when the share `progress` of the run is done."""
         if self.schedule == "step":
             return self.peak_rate * 0.1 ** min(int(4 * progress), 3)
         return self.peak_rate * min(0.01 + progress / 0.03, (1 + math.cos(math.pi * progress)) / 2)

@@ -11,13 +11,21 @@ ATTENTIONS = ("none", "bam", "se", "cbam")
 
 @dataclass(frozen=True)
 class Architecture:
-    """The shape of the network. The defaults give a CBAM-ResNet50."""
+    """The shape of the network. The defaults give a CBAM-ResNet50.
+
+    Attributes:
+        attention: "cbam", "se", "bam" or "none".
+        crop: rows more than this many eye distances below the eyes are cut off. None keeps them
+            all.
+        trim: pixels of the 112×112 face that are cut from the top, and from each side.
+        embedding: the length of an embedding.
+        width: channels of the first stage.
+        depths: blocks in each of the four stages.
+    """
 
     attention: str = "cbam"
     crop: float | None = 0.7
-    """Rows more than this many eye distances below the eyes are cut off. None keeps them all."""
     trim: tuple[int, ...] = (0, 0)
-    """Pixels of the 112×112 face that are cut from the top, and from each side."""
     embedding: int = 512
     width: int = 64
     depths: tuple[int, ...] = (3, 4, 6, 3)

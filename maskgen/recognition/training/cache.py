@@ -18,7 +18,7 @@ from maskgen.containers.sources import open_inputs
 from maskgen.errors import MaskgenError, NoFaceError, UnreadableError
 from maskgen.images import decode
 from maskgen.jobs.folder import RunFolder
-from maskgen.jobs.job import Job, Summary, Task
+from maskgen.jobs.job import Job, Task, summarise
 from maskgen.jobs.parts import Output, Part
 from maskgen.jobs.progress import Progress, silent
 from maskgen.jobs.runner import run_job
@@ -106,7 +106,7 @@ class _Align(Job[_Task]):
 
     def join(self, parts: list[Part], out: Output) -> Iterator[bytes]:
         people: dict[str, int] = {}
-        content, summary = hashlib.sha256(), Summary()
+        content, summary = hashlib.sha256(), summarise(parts)
         with out.open("crops") as crops, out.open("records") as records:
             for part in parts:
                 notes = [note for note, _ in part.notes()]
@@ -117,7 +117,6 @@ class _Align(Job[_Task]):
                 for file, data in (crops, pixels), (records, block.tobytes()):
                     file.write(data)
                     content.update(data)
-                summary.add_part(part)
         # Named after their content, so that a run which still uses the old files stops with an
         # error, and never reads new crops under old labels.
         name = content.hexdigest()[:16]

@@ -23,7 +23,7 @@ RECORD = np.dtype([
 
 
 class Crops:
-    """A finished cache. It pickles without its contents."""
+    """The aligned faces in a finished cache, `folder`. It pickles without its contents."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -47,7 +47,7 @@ class Crops:
         return np.memmap(self.folder / f"{self.digest}.records", RECORD, "r")
 
     def pixels(self, index: int) -> Image:
-        """Return one 112×112 crop."""
+        """Return the 112×112 crop at `index`."""
         record = self.records[index]
         try:
             span = Span(
@@ -60,6 +60,6 @@ class Crops:
             ) from error
 
     def face(self, index: int) -> Face:
-        """Return the face in one crop."""
+        """Return the face in the crop at `index`."""
         record = self.records[index]
         return Face(record["box"].tolist(), record["landmarks"])

@@ -68,17 +68,23 @@ class Learner(nn.Module):
 
 @dataclass
 class History:
-    """How far a run has come, and what it measured on the way."""
+    """How far a run has come, and what it measured on the way.
+
+    Attributes:
+        measure: what `clean` and `masked` hold.
+        steps: those done.
+        seconds: the time that they took.
+        progress: the share of the run that is done.
+        losses: rows of `epoch`, `loss` and `rate`.
+        held_out: rows of `epoch`, `images`, `clean` and, where masks can be drawn, `masked`.
+    """
 
     measure: str
-    """What `clean` and `masked` hold."""
     steps: int = 0
     seconds: float = 0.0
     progress: float = 0.0
     losses: list[dict[str, float]] = field(default_factory=list)
-    """Rows of `epoch`, `loss` and `rate`."""
     held_out: list[dict[str, float]] = field(default_factory=list)
-    """Rows of `epoch`, `images`, `clean` and, where masks can be drawn, `masked`."""
 
 
 def read_history(folder: Path) -> History | None:

@@ -20,13 +20,17 @@ from maskgen.recognition.training.teacher import Teacher, cached_targets
 
 @dataclass(frozen=True)
 class Trained:
-    """What `train` made."""
+    """What `train` made.
+
+    Attributes:
+        model: the checkpoint, for `load_model`.
+        history: the losses, and the scores on held-out faces.
+        crops: the aligned faces. Its `counts` say what became of the inputs.
+    """
 
     model: Path
-    """The checkpoint, for `load_model`."""
     history: History
     crops: Crops
-    """Its `counts` say what became of the inputs."""
 
 
 def train(
