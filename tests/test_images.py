@@ -147,3 +147,14 @@ def test_reading_leaves_pillow_and_warnings_alone(tmp_path, portrait, monkeypatc
             seen.add((PIL.Image.MAX_IMAGE_PIXELS, warnings.filters is filters))
     assert seen == {(1000, True)}
     assert all(read.result().shape == portrait.shape for read in reads)
+
+
+def test_jpegs_are_read_without_simplejpeg(portrait, monkeypatch):
+    from maskgen import images, jpeg
+
+    data = images.encode(images.Photo(portrait, "JPEG"))
+    expected = images.decode(data).pixels
+    monkeypatch.setattr(jpeg, "simplejpeg", None)
+    assert np.abs(images.decode(data).pixels.astype(int) - expected).max() <= 1
+    with pytest.raises(images.UnreadableError, match="ends early"):
+        images.decode(data[:-500])
