@@ -54,8 +54,8 @@ def _coco(path: Path, text: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
         for number, entry in enumerate(coco["annotations"], 1):
             if entry.get("iscrowd") or entry.get("category_id") in others:
                 continue
-            fields = {"box": _corners(*entry["bbox"])} if entry.get("bbox") else {}
-            points = entry.get("keypoints") or []
+            fields = {"box": _corners(*map(float, entry["bbox"]))} if entry.get("bbox") else {}
+            points = list(map(float, entry.get("keypoints") or []))
             if len(points) in (15, 204) and min(points[2::3]) > 0:
                 fields["landmarks"] = list(zip(points[::3], points[1::3], strict=True))
             yield f"annotation {entry.get('id', number)}", names[entry["image_id"]], fields
@@ -107,7 +107,7 @@ def _table(path: Path, text: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
         numbers = [_number(cell) for cell in cells]
         if cells[0].startswith("#") and started:
             continue
-        if not started and (cells[0].startswith("#") or len(numbers) - numbers.count(None) < 4):
+        if not started and (cells[0].startswith("#") or len(numbers) - numbers.count(None) < 2):
             header = [re.sub(r"[\W_]|^b?box|^face", "", cell.lower()) for cell in cells]
             continue
         if not started and len(header) == len(cells) - 1:
@@ -132,6 +132,13 @@ def _by_count(numbers: list[float | None]) -> dict[str, Any] | None:
     return {"box": numbers[:box], "landmarks": numbers[box:]}
 
 
+def _place(column: str) -> tuple[int, list[int]]:
+    """Put the columns of points in order, by the parts that they name or by their numbers."""
+    part = next((n for n, word in enumerate(("eye", "nose", "mouth")) if word in column), 0)
+    numbers = [int(number[:9]) for number in re.findall("[0-9]+", column)]
+    return part, numbers or [bool(re.search("right|^r|(eye|mouth)r", column))]
+
+
 def _by_header(header: list[str], numbers: list[float | None]) -> dict[str, Any] | None:
     """Take the box and the points from the columns that are named for them, in any order."""
     values: dict[str, Any] = dict.fromkeys(header) | dict(zip(header, numbers, strict=False))
@@ -143,9 +150,9 @@ def _by_header(header: list[str], numbers: list[float | None]) -> dict[str, Any]
             fields["box"] = _corners(*box) if sized else box
             break
     axes: dict[str, list[float]] = {"x": [], "y": [], "z": []}
-    for column, value in values.items():
+    for column in sorted(values, key=_place):
         if column != "index" and (match := _AXIS.fullmatch(column)):
-            axes[next(filter(None, match.groups()))].append(value)
+            axes[next(filter(None, match.groups()))].append(values[column])
     if len(axes["x"]) == len(axes["y"]) in (5, 68):
         fields["landmarks"] = list(zip(*filter(None, axes.values()), strict=False))
     return fields

@@ -20,6 +20,8 @@ from maskgen.recognition.training.cache import cached_crops
 
 BOX = [175, 60, 275, 180]
 FIVE = [203.5, 101, 247, 103.5, 224.5, 126, 201.5, 139.5, 245, 142]
+PARTS = "left_eye", "right_eye", "nose", "left_mouth", "right_mouth"
+NAMED = [f"{part}_{axis}" for part in PARTS for axis in "xy"]
 
 
 def line(*cells, mark="\t"):
@@ -50,6 +52,7 @@ def files(face):
         "five.csv": line("Ann/a b.png", *FIVE, mark=";").replace(".5", ",5"),
         "axes.csv": "image,x1,x2,x3,x4,x5,y1,y2,y3,y4,y5\n"
         + line("a b.png", *FIVE[::2], *FIVE[1::2], mark=","),
+        "named.csv": line(*NAMED[::-1], "file", mark=",") + line(*FIVE[::-1], "a b.png", mark=","),
         "both.tsv": line("Ann/a b.png", *BOX, 0.9, *FIVE),
         "68.tsv": line("Ann/a b.png", *flat),
         "depth.tsv": line("Ann/a b.png", *deep.ravel()),
@@ -58,7 +61,7 @@ def files(face):
         "depth.jsonl": manifest(landmarks=deep.tolist()),
         "points.json": coco({"keypoints": keypoints}),
         "boxes.json": coco(
-            {"bbox": [175, 60, 100, 120]},
+            {"bbox": ["175", "60", "100", "120"]},
             {"bbox": [300, 100, 200, 300], "category_id": 1},
             {"bbox": [300, 100, 200, 300], "iscrowd": 1},
             categories=("face", "person"),
@@ -129,6 +132,7 @@ def test_a_name_that_fits_two_photos_is_refused(cli, photos, portrait, tmp_path)
     ("text", "message"),
     [
         ("", "holds no faces"),
+        (line("a.png", 1, "n/a", 3, 4) + line("b.png", *BOX), "line 1: expected"),
         (line("a.png", 175, 60, 100, 120), "line 1: a box is left, top"),
         (line("a.png", *BOX) + line("b.png", 1, 2, 3), "line 2: expected"),
         (line("a.png", *np.reshape(FIVE, (5, 2))[:, ::-1].ravel()), "do not form a face"),
