@@ -1,5 +1,6 @@
 """maskgen apply"""
 
+import logging
 import re
 import time
 from pathlib import Path
@@ -91,6 +92,8 @@ def command(
     started = time.perf_counter()
     mask, find = options.build(MaskSettings, values), options.build(FindSettings, values)
     execution = options.build(Execution, values)
+    # Dask would log a traceback before our one line on a lost scheduler.
+    logging.getLogger("distributed.client").addFilter(lambda record: not record.exc_info)
 
     from maskgen.dataset.apply import mask_dataset
     from maskgen.files import check_output

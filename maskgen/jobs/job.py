@@ -60,6 +60,8 @@ class Job(Generic[AnyTask]):
     """Its results are pieces of a few large files. If one input changes, all are made again."""
     cache = False
     """Several runs may use its folder, so each waits for the others."""
+    threaded = False
+    """It runs a library that takes every core, except in a fresh worker."""
     seal: str | None = None
     """A joined file that is taken away while the folder is unfinished."""
 

@@ -194,16 +194,17 @@ def _work(
     )
     done, count = plan.resumed, len(plan.pending)
     report()
+    worker, todo = _Worker(earlier.folder, job), itertools.islice(shards, count)
+    results = parallel_map(worker, todo, count, execution, report, job.threaded)
     try:
-        todo = itertools.islice(shards, count)
-        for part, size in parallel_map(
-            _Worker(earlier.folder, job), todo, count, execution, report
-        ):
+        for part, size in results:
             plan.parts[part.shard] = part
             done += size
             report()
     except MaskgenError as error:
         raise type(error)(f"{error}. {_RESUME}") from error
+    finally:
+        results.close()  # the workers stop before the lock is let go
     if done < plan.total:
         raise MaskgenError(f"the inputs changed during the run. {_RESUME}")
 

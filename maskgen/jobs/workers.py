@@ -1,11 +1,12 @@
 """Spread tasks over processes: this machine's, or a Dask cluster's."""
 
 import gc
+import multiprocessing
 import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import ExitStack, contextmanager
 from itertools import islice
@@ -21,6 +22,7 @@ Result = TypeVar("Result")
 
 WORKER_WAIT_SECONDS = 120
 
+_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 _DIED = "a worker died, most often for lack of memory: try fewer --jobs"
 
 
@@ -30,20 +32,24 @@ def parallel_map(
     count: int,
     execution: Execution,
     waiting: Callable[[str], None],
-) -> Iterator[Result]:
+    threaded: bool = False,
+) -> Generator[Result, None, None]:
     """Yield `function(task)` in any order, drawing on the `count` tasks only as workers fall idle.
 
-    `waiting` is told why nothing happens, while a cluster has no workers.
+    `waiting` is told why nothing happens, while a cluster has no workers. This process is one of
+    the local workers, unless the function is `threaded` and would take every core here.
     """
     if not count:
         return
     if execution.scheduler:
         yield from _on_cluster(function, iter(tasks), execution.scheduler, waiting)
-    elif count == 1 or (jobs := min(execution.jobs or usable_cores(), count)) == 1:
-        with _one_thread():
+        return
+    jobs = 1 if count == 1 else min(execution.jobs or usable_cores(), count)
+    with _one_thread():
+        if jobs == 1:
             yield from map(function, tasks)
-    else:
-        yield from _on_workers(function, tasks, jobs)
+        else:
+            yield from _on_this_machine(function, iter(tasks), count, jobs, not threaded)
 
 
 def usable_cores() -> int:
@@ -53,18 +59,38 @@ def usable_cores() -> int:
     return joblib.cpu_count()
 
 
-def _on_workers(
-    function: Callable[[Task], Result], tasks: Iterable[Task], jobs: int
+def _on_this_machine(
+    function: Callable[[Task], Result], tasks: Iterator[Task], count: int, jobs: int, here: bool
 ) -> Iterator[Result]:
-    import joblib
+    """Start fresh processes. If this one works too, it does not wait for them to be ready."""
+    from joblib.externals.loky import ProcessPoolExecutor
 
-    options = {"batch_size": 1, "max_nbytes": None, "return_as": "generator_unordered"}
+    others, workers = set(multiprocessing.active_children()), jobs - here
+    start = {"initializer": _serve, "initargs": (os.getpid(), function), "env": _ONE_THREAD}
+    pool = ProcessPoolExecutor(workers, **start)
     try:
-        with joblib.parallel_config("loky", inner_max_num_threads=1):
-            parallel = joblib.Parallel(jobs, initializer=_serve, initargs=(os.getpid(),), **options)
-            yield from parallel(joblib.delayed(_on_one_thread)(function, task) for task in tasks)
+        with _deaf_to_ctrl_c():
+            ready, running = pool.submit(int), set[Future[Result]]()
+        while count:
+            if not here or ready.done():  # a few in reserve for each, but no more than its share
+                wanted = min(3 * workers, count * workers // jobs) - len(running)
+                running |= {pool.submit(function, task) for task in islice(tasks, max(wanted, 0))}
+            done = {future for future in running if future.done()}
+            if here and not done and (task := next(tasks, None)) is not None:
+                count -= 1
+                yield function(task)
+            elif running:
+                done, running = wait(running, return_when=FIRST_COMPLETED)
+                count -= len(done)
+                yield from (future.result() for future in done)
+            else:
+                return
     except (BrokenExecutor, MemoryError) as error:
         raise MaskgenError(_DIED) from error
+    finally:  # the pool would first finish starting, and all that it has been given
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.terminate()
+        pool.shutdown()
 
 
 def _on_cluster(
@@ -126,8 +152,19 @@ def _on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:
     return function(task)
 
 
-def _serve(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and stop writing when it is killed."""
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Processes started here leave Ctrl-C to this one, from their first moment."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            stack.callback(signal.signal, signal.SIGINT, before)
+        yield
+
+
+def _serve(parent: int, function: object) -> None:
+    """Stop when the parent is killed. `function` brings in its modules."""
+    cv2.setNumThreads(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.freeze()  # no collection need look at the modules again
 
@@ -136,5 +173,5 @@ def _serve(parent: int) -> None:
             time.sleep(0.1)
         os._exit(1)
 
-    if os.getppid() == parent:  # on Windows a launcher stands between the two
+    if os.name == "posix":  # on Windows a process keeps its parent's number for ever
         threading.Thread(target=watch, daemon=True).start()

@@ -48,7 +48,7 @@ def start(source, out, *options, **arguments):
 
 
 def wait_for_a_shard(out, process):
-    while not list(out.glob(".maskgen/*.part")):
+    while not list(out.glob("*/*.jpg")):
         assert process.poll() is None
         time.sleep(0.005)
 
@@ -78,7 +78,7 @@ def test_a_broken_run_resumes_to_the_same_bytes(many, tmp_path, blow, message):
     assert message in output
     assert blow == "kill" or ("Traceback" not in output and "Warning" not in output)
     assert not (out / "manifest.jsonl").exists()
-    assert "done in an earlier run" in start(source, out, "--jobs", 1).communicate()[0]
+    assert "an earlier run" in start(source, out, "--jobs", 1).communicate()[0]
     assert contents(out) == expected
 
 

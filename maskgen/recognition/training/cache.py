@@ -70,7 +70,8 @@ class _Align(Job[_Task]):
     data: DataSettings
     has_manifest: bool
 
-    stage, packs, cache, seal = "aligning", True, True, INDEX
+    stage, seal = "aligning", INDEX
+    packs = cache = threaded = True
 
     def work(self, tasks: list[tuple[_Task, Output]]) -> None:
         for task, out in tasks:

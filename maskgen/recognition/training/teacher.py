@@ -75,7 +75,8 @@ class _Embed(Job[Task]):
     folder: Path
     digest: str
 
-    stage, packs, cache, seal = "teacher", True, True, _TARGETS
+    stage, seal = "teacher", _TARGETS
+    packs = cache = threaded = True
 
     def work(self, tasks: list[tuple[Task, Output]]) -> None:
         crops = _open(self.folder, self.digest)
