@@ -9,7 +9,18 @@ import numpy as np
 from maskgen.benchmark.locate import some
 from maskgen.errors import MaskgenError
 from maskgen.faces import find_face
-from maskgen.faces.align import ARCFACE_POINTS, ARCFACE_SIZE, centre_face, similarity, warp
+from maskgen.faces.align import (
+    ARCFACE_POINTS,
+    ARCFACE_SIZE,
+    aligned_face,
+    centre_face,
+    similarity,
+    warp,
+)
+from maskgen.faces.finder import PLAUSIBLE, refine
+from maskgen.faces.frame import Frame
+from maskgen.faces.landmarks import five_points
+from maskgen.faces.networks import Pyramid
 from maskgen.images import Image, Photo, Points
 
 Size = tuple[int, int]
@@ -17,8 +28,8 @@ Size = tuple[int, int]
 
 CROP = (ARCFACE_SIZE, ARCFACE_SIZE)
 # Offsets, in pixels of a 112×112 crop: of most aligned faces, and of a face that is not aligned.
-_NEAR, _FAR = 7.5, 16
-_MOST_FAR = 0.12  # the share of a sample that may be the finder's mistakes
+_NEAR, _FAR = 9, 16
+_MOST_FAR = 0.1  # the share of a sample that may be mistakes, ours or the publisher's
 
 
 def arcface_points(size: Size) -> Points:
@@ -54,20 +65,21 @@ def size_of(pixels: Image) -> Size:
 
 
 def search(photo: Photo) -> Located:
-    """Find the subject. A face that can't be found is taken as central."""
+    """Find the subject, unless it is aligned already. One that is not found is central."""
     pixels = photo.pixels
-    face = find_face(pixels)
-    if face is None:
-        return Located(photo, centre_face(pixels.shape).five_points, "centre")
-    if size_of(pixels) == CROP and _offset(face.five_points, CROP) < _NEAR:
+    if size_of(pixels) == CROP and _offset_in_place(pixels) < _NEAR / 2:
         return Located(photo, ARCFACE_POINTS, "aligned")
-    return Located(photo, face.five_points, "found")
+    if face := find_face(pixels):
+        return Located(photo, face.five_points, "found")
+    return Located(photo, centre_face(pixels.shape).five_points, "centre")
 
 
 def crop_offset(pixels: Image) -> float | None:
     """Return how far a picture is from being an aligned crop, or None if it shows no face."""
+    if (offset := _offset_in_place(pixels)) < _FAR:
+        return offset
     face = find_face(pixels)
-    return face and _offset(face.five_points, size_of(pixels))
+    return None if face is None else _offset(face.five_points, size_of(pixels))
 
 
 def are_aligned(offsets: Sequence[float]) -> bool:
@@ -100,6 +112,13 @@ def _is_astray(face: Located) -> bool:
         return True
     offset = crop_offset(face.framed())
     return find_face(face.photo.pixels) is not None if offset is None else offset > _FAR
+
+
+def _offset_in_place(pixels: Image) -> float:
+    """Look only where an aligned crop has its face."""
+    fit = refine(Pyramid(pixels), Frame.of(aligned_face(pixels.shape).landmarks))
+    seen = fit.confidence >= PLAUSIBLE
+    return _offset(five_points(fit.landmarks), size_of(pixels)) if seen else np.inf
 
 
 def _offset(five: Points, size: Size) -> float:

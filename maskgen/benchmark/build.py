@@ -11,6 +11,7 @@ import numpy as np
 from maskgen.benchmark import locate
 from maskgen.benchmark.locate import ALIGNED, LANDMARKS, ORIGIN, PAIRS, PROTOCOL
 from maskgen.benchmark.pairs import Pair, format_pairs, in_fold_order, read_pairs
+from maskgen.benchmark.points import calfw_points
 from maskgen.benchmark.protocol import Appearance, plan_benchmark
 from maskgen.benchmark.settings import BuildSettings
 from maskgen.containers.items import file_item
@@ -93,7 +94,7 @@ def build_mlfw(
     }
     folder = RunFolder(out, "build-mlfw", recorded, settings.seed)
 
-    points = locate.calfw_points(images, files)
+    points = calfw_points(images, files)
     by_file: dict[Path, list[Appearance]] = {}
     for appearance in appearances:
         by_file.setdefault(files[appearance.photo], []).append(appearance)

@@ -23,11 +23,10 @@ from maskgen.benchmark.alignment import (
 from maskgen.benchmark.metrics import check_folds
 from maskgen.benchmark.pairs import Pair, assign_folds, read_pairs
 from maskgen.benchmark.pairs.binfile import read_bin
+from maskgen.benchmark.points import cut_at_centre, read_points, stored_points
 from maskgen.benchmark.settings import EvalSettings
 from maskgen.errors import MaskgenError, SettingsError, UnreadableError
-from maskgen.faces import Face
 from maskgen.images import Photo, Points, decode
-from maskgen.jobs.manifest import MANIFEST, Row, read_manifest
 
 _DEFAULTS = EvalSettings()
 _SAMPLE = 64
@@ -175,14 +174,12 @@ def _open_folder(path: Path, pairs: str | Path | None, landmarks: str | Path | N
     names = (name for pair in listed for name in pair[:2])
     files = locate.find_images(path, names, aligned=not landmarks)
     if landmarks:
-        points = locate.read_points(Path(landmarks), files)
+        points = read_points(Path(landmarks), files)
         if lacking := [name for name in files if name not in points]:
             raise MaskgenError(f"{landmarks} has no points for {locate.some(lacking)}")
         return Benchmark(path, pair_list, listed, files, points)
-    rows = read_manifest(root) if built and (root / MANIFEST).is_file() else ()
-    cut = {Path(row["output"]).name for row in rows if row["output"] and not _found(row)}
-    guessed = frozenset(name for name, file in files.items() if file.name in cut)
-    points = _stored_points(path, root, files)
+    guessed = cut_at_centre(root, files) if built else frozenset()
+    points = stored_points(path, root, files)
     return Benchmark(path, pair_list, listed, files, points, guessed=guessed)
 
 
@@ -192,25 +189,3 @@ def _open_bin(path: Path) -> Benchmark:
     names = [f"image {index}" for index in range(len(images))]
     pairs = list(map(Pair, names[::2], names[1::2], same, folds))
     return Benchmark(path, None, pairs, dict(zip(names, images, strict=True)))
-
-
-def _found(row: Row) -> bool:
-    return bool(row["faces"]) and row["faces"][0].get("found_by") != "centre"
-
-
-def _stored_points(folder: Path, root: Path, files: dict[str, Path]) -> dict[str, Points]:
-    """Take the points of `build-mlfw`, of `apply`, or of CALFW, whichever the folder has."""
-    photos = {name: file for name, file in files.items() if file.parent.name != locate.ALIGNED}
-    if not photos:
-        return {}
-    if (root / locate.LANDMARKS).is_file():
-        return locate.read_points(root / locate.LANDMARKS, photos)
-    if not (folder / MANIFEST).is_file():
-        return locate.calfw_points(folder, photos)
-    wanted = {file.relative_to(folder).as_posix() for file in photos.values()}
-    stored = {
-        folder / row["output"]: Face.from_dict(row["faces"][0]).five_points
-        for row in read_manifest(folder)
-        if str(row.get("output")) in wanted and _found(row)
-    }
-    return {name: stored[file] for name, file in photos.items() if file in stored}

@@ -1,33 +1,19 @@
-"""Find the pair list, the images that it names and their stored points, in a user's folder."""
+"""Find the pair list and the images that it names, in a user's folder."""
 
-import math
-import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from os.path import isfile
 from pathlib import Path
-
-import numpy as np
 
 from maskgen.containers.run_file import is_run_folder
 from maskgen.containers.sources import list_images
 from maskgen.errors import MaskgenError
-from maskgen.faces.align import ARCFACE_POINTS, alignment_matrix
-from maskgen.faces.annotations import read_annotations
-from maskgen.faces.finder import prominence
-from maskgen.faces.given import Annotation
-from maskgen.faces.networks import Pyramid
-from maskgen.files import read_text
-from maskgen.images import Points, read_image
-from maskgen.jobs.manifest import is_manifest, read_manifest
-from maskgen.jobs.stored import annotations_in
 
 ALIGNED, ORIGIN = "aligned", "origin"
 PAIRS, PROTOCOL, LANDMARKS = "pairs.txt", "protocol.tsv", "landmarks.tsv"
-_CALFW_SUFFIX = "_5loc_attri.txt"
-_MOST_MISFIT = 7.5  # faces give about 2, and columns in another order 10 or more
+CALFW_SUFFIX = "_5loc_attri.txt"
 
 Parts = tuple[str, ...]
 
@@ -48,7 +34,7 @@ def find_pair_list(folder: Path) -> Path | None:
         for depth in range(3)
         for path in sorted(folder.glob("*/" * depth + "*[Pp][Aa][Ii][Rr]*"))
         if path.suffix.lower() in (".txt", ".tsv", ".csv") and not path.name.startswith(".")
-        if not path.name.endswith(_CALFW_SUFFIX) and not (depth and is_run_folder(path.parent))
+        if not path.name.endswith(CALFW_SUFFIX) and not (depth and is_run_folder(path.parent))
     ]
     if len(found) > 1:
         raise MaskgenError(f"{folder} has several pair lists: {some(found)}. Choose with --pairs")
@@ -77,7 +63,7 @@ def find_images(folder: Path, names: Iterable[str], aligned: bool) -> dict[str, 
     # The listing passes over maskgen's own output folders, which a list may well name.
     spelled = ("/".join(_parts(name)) for name in names if len(_parts(name)) > 1)
     unlisted = {p for p in spelled if p not in listed and isfile(folder / p)}  # noqa: PTH113
-    index = _Index([*listed, *sorted(unlisted)])
+    index = PathIndex([*listed, *sorted(unlisted)])
     tops = {_parts(path.name)[0] for path in folder.iterdir() if path.is_dir()}
     chosen: dict[str, str] = {}
     missing = []
@@ -111,56 +97,13 @@ def find_images(folder: Path, names: Iterable[str], aligned: bool) -> dict[str, 
     return {name: folder / file for name, file in chosen.items()}
 
 
-def calfw_points(folder: Path, files: Mapping[str, Path]) -> dict[str, Points]:
-    """Read the five points that CALFW and CPLFW ship, inside the folder or beside it."""
-    pattern = "*" + _CALFW_SUFFIX
-    full = folder.resolve()  # LFW has the same file names, so only CALFW's own layout will do
-    beside = full.parent.glob(f"C[AP]_landmarks/{pattern}") if full.name == "images" else ()
-    stored = {p.name.removesuffix(_CALFW_SUFFIX): p for p in (*beside, *folder.rglob(pattern))}
-    return {
-        name: _five(read_text(stored[file.stem]), str(stored[file.stem]))
-        for name, file in files.items()
-        if file.stem in stored and ALIGNED not in file.absolute().parent.name.lower()
-    }
-
-
-def read_points(path: Path, files: Mapping[str, Path]) -> dict[str, Points]:
-    """Return the five points of `files`, from a manifest, a table or a COCO file."""
-    if is_manifest(path):
-        rows = {row["source"]: annotations_in(path, row)[:1] for row in read_manifest(path)}
-    else:
-        rows = read_annotations(path)
-    fives = (a.five_points for given in islice(rows.values(), 200) for a in given)
-    if np.median([_misfit(five) for five in fives if five is not None] or 0) > _MOST_MISFIT:
-        raise MaskgenError(
-            f"{path}: its points do not form faces. Give x then y for each of the image-left eye, "
-            "the other eye, the nose tip, and the mouth's left and right corners"
-        )
-    index = _Index(name for name, given in rows.items() if given)
-    found = {name: index.matches(file.absolute().as_posix()) for name, file in files.items()}
-    chosen = {name: rows[max(keys, key=len)] for name, keys in found.items() if keys}
-    return {name: _subject(path, files[name], given) for name, given in chosen.items()}
-
-
-def _subject(path: Path, file: Path, given: list[Annotation]) -> Points:
-    """Return the five points as they are given, or else those that are fitted in the box."""
-    if len(given) > 1:
-        shape = read_image(file).shape
-        given = sorted(given, key=lambda each: -prominence(each.frames()[0], shape))
-    if (five := given[0].five_points) is not None:
-        return five
-    if (face := given[0].complete(Pyramid(read_image(file)))) is None:
-        raise MaskgenError(f"{path}: no face lies in its box for {file}: mend it, or give points")
-    return face.five_points
-
-
 def some(items: Sequence[object], limit: int = 5) -> str:
     """List the first few items, and count the rest."""
     rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
     return ", ".join(map(str, items[:limit])) + rest
 
 
-class _Index:
+class PathIndex:
     """Paths, looked up by their ends, and failing that without the suffix."""
 
     def __init__(self, paths: Iterable[str]) -> None:
@@ -184,6 +127,12 @@ class _Index:
             close = namesakes if telling else self.whole.get(key[-1:], [])
         return [path for path in close if _parts(path)[-1] == file] or close
 
+    def nearest(self, name: str) -> str | None:
+        """Return the fullest spelling of a path, unless the matches are of different files."""
+        matches = sorted(self.matches(name), key=len, reverse=True)
+        agreed = all(_one_ends_the_other(_key(matches[0]), _key(path)) for path in matches)
+        return matches[0] if matches and agreed else None
+
 
 def _parts(name: str) -> Parts:
     """Split a path as any system wrote it. macOS stores accents apart from their letters."""
@@ -202,23 +151,3 @@ def _one_ends_the_other(a: Parts, b: Parts) -> bool:
 
 def _in_aligned_folder(path: str) -> bool:
     return ALIGNED in path.rpartition("/")[0].lower()
-
-
-def _misfit(five: Points) -> float:
-    """Return how far the aligned points stay from ArcFace's rows, which a turned head keeps."""
-    matrix = alignment_matrix(five)
-    placed = five @ matrix[:, :2].T + matrix[:, 2]
-    return float(np.abs(placed - ARCFACE_POINTS)[:, 1].mean())
-
-
-def _five(text: str, where: str) -> Points:
-    try:
-        numbers = [float(word) for word in re.findall(r'[^\s,;"]+', text)]
-    except ValueError:
-        numbers = []
-    if len(numbers) != 10 or not all(math.isfinite(n) and abs(n) < 1e6 for n in numbers):
-        raise MaskgenError(f"{where}: expected five points, as x and y with a decimal point")
-    points = np.reshape(numbers, (5, 2))
-    if np.ptp(points, axis=0).max() < 1:
-        raise MaskgenError(f"{where}: the five points must be apart, and in pixels")
-    return points

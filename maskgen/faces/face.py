@@ -68,7 +68,7 @@ class Face:
         return five_points(self.landmarks)
 
     def transformed(self, matrix: Points) -> "Face":
-        """Return this face in a picture that was turned, scaled and moved by a (2, 3) matrix."""
+        """Return this face in a picture that was turned, scaled and moved by a (2, 3) `matrix`."""
         linear, shift = matrix[:, :2], matrix[:, 2]
         corners = np.reshape(self.box, (2, 2))
         centre = linear @ corners.mean(axis=0) + shift
@@ -92,7 +92,7 @@ class Face:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Face":
-        """Read one entry of a manifest row's `faces`."""
+        """Return the face that `fields`, one entry of a manifest row's `faces`, describes."""
         if not isinstance(fields, dict) or not {"box", "landmarks"} <= fields.keys():
             raise MaskgenError("a stored face needs a box and landmarks")
         found_by = str(fields.get("found_by", "given"))

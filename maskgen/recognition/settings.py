@@ -19,18 +19,22 @@ PARTS = ("attention", "cropping", "comparison", "plain")
 
 @dataclass(frozen=True)
 class DataSettings:
-    """How images become aligned crops with a person each."""
+    """How images become aligned crops with a person each.
+
+    Attributes:
+        framing: a detector; "aligned" for ArcFace crops; or "whole" to resize each image as it is.
+        landmarks: a manifest, a table or a COCO file, whose faces replace the detector's.
+        person: who a photo shows: "top", "folder", "folder-name", or a regular expression for its
+            path.
+        exclude: shell patterns for the names of images to leave out.
+        zip_encoding: of the names in a zip file that does not state it, such as "gbk".
+    """
 
     framing: str = "builtin"
-    """A detector; "aligned" for ArcFace crops; or "whole" to resize each image as it is."""
     landmarks: Path | None = None
-    """A manifest, a table or a COCO file, whose faces replace the detector's."""
     person: str | None = None
-    """Who a photo shows: "top", "folder", "folder-name", or a regular expression for its path."""
     exclude: tuple[str, ...] = ()
-    """Shell patterns for the names of images to leave out."""
     zip_encoding: str = "utf-8"
-    """Of the names in a zip file that does not state it, such as "gbk"."""
 
     def __post_init__(self) -> None:
         check_choice("framing", self.framing, FRAMINGS)

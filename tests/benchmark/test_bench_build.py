@@ -182,7 +182,7 @@ def test_an_unpacked_calfw_download_needs_no_options_and_loses_no_pair(tmp_path,
     assert "2 faces were not found, and were placed by the data set's own" in result.output
     rows = {row["output"][7:9]: row for row in read_manifest(tmp_path / "out")}
     found = {person: row["faces"][0]["found_by"] for person, row in rows.items()}
-    assert found == {"An": "hog", "Bo": "five-points", "Cy": "centre", "Di": "five-points"}
+    assert found == {"An": "builtin", "Bo": "five-points", "Cy": "centre", "Di": "five-points"}
     assert rows["Bo"]["five_points"] == FIVE.tolist()
     assert (tmp_path / "out/pairs.txt").read_text().splitlines()[:2] == [
         "Ann_0001_0000.jpg\tAnn_0001_0001.jpg\t1",

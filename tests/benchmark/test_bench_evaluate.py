@@ -143,10 +143,17 @@ def test_points_that_lie_on_no_face_are_refused(tmp_path, portrait, face, change
         shown(tmp_path, landmarks=write_list(tmp_path / "p.tsv", [("a.jpg", *five.ravel())]))
 
 
-def test_self_pairs_and_faceless_images_are_counted_and_listed(tmp_path, clean, portrait):
+def test_a_set_of_crops_and_thumbnails_keeps_only_its_crops(tmp_path, clean, portrait):
+    copy = shutil.copytree(clean, tmp_path / "copy")
+    for shift, path in enumerate(sorted(copy.glob("*2.jpg"))[:10]):
+        write_image(path, cv2.resize(lfw_style(portrait, shift), (112, 112), interpolation=3))
+    assert evaluate_pairs(copy, tiny_embed).alignment == {"aligned": 30, "found": 10}
+
+
+def test_self_pairs_and_faceless_images_are_counted_and_listed(tmp_path, clean):
     copy = shutil.copytree(clean, tmp_path / "copy")
     shutil.copy(copy / "Person_a_0001.jpg", copy / "Person_a_0002.jpg")
-    write_image(copy / "Person_c_0001.jpg", portrait[300:, 300:])
+    write_image(copy / "Person_c_0001.jpg", np.full((200, 200, 3), 90, np.uint8))
     result = evaluate_pairs(copy, tiny_embed)
     saved = result.to_dict()
     assert saved["self_pairs"] == [["Person_a_0001.jpg", "Person_a_0002.jpg"]]
@@ -155,8 +162,8 @@ def test_self_pairs_and_faceless_images_are_counted_and_listed(tmp_path, clean, 
     assert "a file with itself: 1." in result.describe_images()
 
 
-def test_pictures_without_faces_are_scored_only_on_the_users_word(tmp_path, portrait):
-    write_image(tmp_path / "a.jpg", portrait[400:, 400:])
+def test_pictures_without_faces_are_scored_only_on_the_users_word(tmp_path):
+    write_image(tmp_path / "a.jpg", np.full((112, 112, 3), 90, np.uint8))
     write_list(tmp_path / "pairs.txt", [("a.jpg", "a.jpg", n % 2) for n in range(20)])
     with pytest.raises(MaskgenError, match=r"no face was found.*--aligned"):
         shown(tmp_path)

@@ -11,9 +11,10 @@ from bench_helpers import pair_rows, write_list
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskgen.benchmark.locate import find_images, find_pair_list, read_points
+from maskgen.benchmark.locate import find_images, find_pair_list
 from maskgen.benchmark.pairs import Pair, assign_folds, format_pairs, read_pairs
 from maskgen.benchmark.pairs.make import make_pairs
+from maskgen.benchmark.points import read_points
 from maskgen.errors import MaskgenError
 from maskgen.faces.align import ARCFACE_POINTS
 
@@ -236,9 +237,11 @@ def test_points_are_read_by_name_and_another_layout_is_an_error(tmp_path):
     five = ARCFACE_POINTS + 70
     path.write_text("name,x1,y1\n" + row("Bo/1.jpg", five * 2) + row("Ann Lee/1.jpg", five))
     assert (read_points(path, files)["x"] == five).all()
+    path.write_text(row("Bo/img/img1.jpg", five) + row("Cy/img/img1.jpg", five))
+    assert not read_points(path, {"x": tmp_path / "Ann/img/img1.jpg"})
     for wrong in (five.T, five[:, ::-1], five[[1, 0, 2, 4, 3]]):
         path.write_text(row("Ann Lee/1.jpg", wrong))
-        with pytest.raises(MaskgenError, match="do not form faces"):
+        with pytest.raises(MaskgenError, match="do not form"):
             read_points(path, files)
     path.write_text("a.jpg 1 2 3\n")
     with pytest.raises(MaskgenError, match="line 1"):

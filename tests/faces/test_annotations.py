@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgen import Face, MaskgenError, find_face
-from maskgen.benchmark.locate import read_points
+from maskgen.benchmark.points import read_points
 from maskgen.faces import fit_given
 from maskgen.faces.annotations import read_annotations
 from maskgen.images import write_image
