@@ -1,10 +1,12 @@
 """A pair list with its images, from a folder or a `.bin`, and each face as a model wants it."""
 
+import hashlib
 import random
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +32,13 @@ from maskgen.images import Photo, Points, decode
 
 _DEFAULTS = EvalSettings()
 _SAMPLE = 64
+
+
+class Placed(NamedTuple):
+    """An image's number among the distinct pictures, and how it was aligned."""
+
+    row: int
+    how: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,13 +109,28 @@ class Benchmark:
             face = Located(photo, stored, "landmarks")
         return face
 
-    def check_found(self, faceless: int) -> None:
-        """Refuse a set in which most images were cut at the centre."""
-        if faceless > len(self.images) / 2:
+    def distinct_faces(self, placed: dict[str, Placed]) -> Iterator[tuple[str, Located]]:
+        """Yield each picture once, however many names it has, and note every name in `placed`."""
+        seen: dict[bytes, Placed] = {}
+        for name in self.images:
+            data, face = self.read(name), None
+            key = hashlib.sha256(data).digest() + np.array(self.points.get(name, 0)).tobytes()
+            if key not in seen:
+                face = self.locate(name, data)
+                seen[key] = Placed(len(seen), "centre" if name in self.guessed else face.how)
+            placed[name] = seen[key]
+            if face:
+                yield name, face
+
+    def faceless(self, placed: Mapping[str, Placed]) -> list[str]:
+        """Return the images that were cut at the centre, and refuse a set that is mostly those."""
+        names = [name for name, at in placed.items() if at.how == "centre"]
+        if len(names) > len(placed) / 2:
             raise MaskgenError(
-                f"no face was found in {faceless:,} of the {len(self.images):,} images in "
+                f"no face was found in {len(names):,} of the {len(placed):,} images in "
                 f"{self.path}: give --aligned if they are ArcFace crops, or else --landmarks"
             )
+        return names
 
 
 def open_benchmark(

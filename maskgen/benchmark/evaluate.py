@@ -1,20 +1,18 @@
 """Embed a benchmark's images and score its pairs."""
 
-import hashlib
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.benchmark import locate
 from maskgen.benchmark.alignment import Located, arcface_points
-from maskgen.benchmark.datasets import Benchmark, open_benchmark
+from maskgen.benchmark.datasets import Benchmark, Placed, open_benchmark
 from maskgen.benchmark.metrics import compute_metrics
 from maskgen.benchmark.pairs import Pair
 from maskgen.benchmark.protocol import SCENARIOS, output_stem
@@ -188,9 +186,9 @@ def _score(
     settings: EvalSettings,
     report: Callable[[int], None],
 ) -> list[Result]:
-    placed: dict[str, _Placed] = {}
+    placed: dict[str, Placed] = {}
     runs = [_Run(model, settings.metric or model.metric) for model in models]
-    faces, filled = _distinct_faces(benchmark, placed), 0
+    faces, filled = benchmark.distinct_faces(placed), 0
     report(0)
     while batch := dict(islice(faces, settings.batch_size)):
         for run in runs:
@@ -201,9 +199,8 @@ def _score(
         filled += len(batch)
         report(len(placed))
     report(len(placed))
-    ways = {name: "centre" if name in benchmark.guessed else at.how for name, at in placed.items()}
-    faceless = [name for name, how in ways.items() if how == "centre"]
-    benchmark.check_found(len(faceless))
+    faceless = benchmark.faceless(placed)
+    ways = {name: at.how for name, at in placed.items()}
     pairs = benchmark.pairs
     rows = np.array([(placed[pair.first].row, placed[pair.second].row) for pair in pairs])
     return [
@@ -223,29 +220,6 @@ def _score(
         )
         for run in runs
     ]
-
-
-class _Placed(NamedTuple):
-    """An image's row among the embeddings, and how it was aligned."""
-
-    row: int
-    how: str
-
-
-def _distinct_faces(
-    benchmark: Benchmark, placed: dict[str, _Placed]
-) -> Iterator[tuple[str, Located]]:
-    """Yield each picture once, however many names it has, and note every name in `placed`."""
-    seen: dict[bytes, _Placed] = {}
-    for name in benchmark.images:
-        data, face = benchmark.read(name), None
-        key = hashlib.sha256(data).digest() + np.array(benchmark.points.get(name, 0)).tobytes()
-        if key not in seen:
-            face = benchmark.locate(name, data)
-            seen[key] = _Placed(len(seen), face.how)
-        placed[name] = seen[key]
-        if face:
-            yield name, face
 
 
 def _match(masked: Benchmark, clean: Benchmark) -> list[int]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from maskgen.benchmark.datasets import Benchmark
+from maskgen.benchmark.datasets import Benchmark, Placed
 from maskgen.benchmark.pairs import in_fold_order
 from maskgen.benchmark.pairs.binfile import write_bin
 from maskgen.errors import SettingsError
@@ -17,16 +17,14 @@ def export_bin(benchmark: Benchmark, output: Path, progress: Progress = silent) 
     """
     if output.suffix.lower() != ".bin":
         raise SettingsError(f"cannot export to {output}: end the name in .bin")
-    crops, faceless = {}, []
-    for name in benchmark.images:
-        face = benchmark.locate(name, data := benchmark.read(name))
+    crops, placed = [], dict[str, Placed]()
+    for name, face in benchmark.distinct_faces(placed):
         photo, crop = face.photo, face.framed()
         ready = crop is photo.pixels and photo.format == "JPEG" and not photo.tagged
-        crops[name] = data if ready else encode(Photo(crop, "JPEG"))
-        if face.how == "centre" or name in benchmark.guessed:
-            faceless.append(name)
-        progress("aligning", len(crops), len(benchmark.images), "")
-    benchmark.check_found(len(faceless))
-    pairs = in_fold_order(benchmark.pairs)
-    write_bin(output, [crops[name] for p in pairs for name in p[:2]], [p.same for p in pairs])
+        crops.append(benchmark.read(name) if ready else encode(Photo(crop, "JPEG")))
+        progress("aligning", len(placed), len(benchmark.images), "")
+    progress("aligning", len(placed), len(benchmark.images), "")
+    faceless, pairs = benchmark.faceless(placed), in_fold_order(benchmark.pairs)
+    images = [crops[placed[name].row] for pair in pairs for name in pair[:2]]
+    write_bin(output, images, [pair.same for pair in pairs])
     return faceless
