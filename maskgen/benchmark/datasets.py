@@ -125,7 +125,7 @@ class Benchmark:
     def faceless(self, placed: Mapping[str, Placed]) -> list[str]:
         """Return the images that were cut at the centre, and refuse a set that is mostly those."""
         names = [name for name, at in placed.items() if at.how == "centre"]
-        if len(names) > len(placed) / 2:
+        if len(names) > len(placed) / 2 and not self.framing:
             raise MaskgenError(
                 f"no face was found in {len(names):,} of the {len(placed):,} images in "
                 f"{self.path}: give --aligned if they are ArcFace crops, or else --landmarks"
