@@ -1,6 +1,7 @@
 """One input, wherever it is stored."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -71,18 +72,17 @@ class Item:
         return len(self.data) if isinstance(self.data, bytes) else self.data.size
 
     @property
-    def label(self) -> int | None:
-        """The identity number that the container stores, if any."""
-        for extension, data in (self.sample or self).sides:
-            if extension == "cls" and (text := read_span(data).strip()).isdigit():
-                return int(text[:18])
+    def label(self) -> str | None:
+        """The class that the container stores, if any. It is text, and need not be a number."""
+        with suppress(UnreadableError):
+            side = read_span(dict((self.sample or self).sides).get("cls", b""))
+            return side.decode("utf-8-sig", "backslashreplace").strip() or None
         return None
 
     @property
     def identity(self) -> str | None:
         """The stored label, or else the path of the folder that holds the photo."""
-        label = self.label
-        return str(label) if label is not None else self.folder or None
+        return self.label or self.folder or None
 
     def read(self) -> bytes:
         """Return the encoded image, or raise `UnreadableError`."""

@@ -30,12 +30,6 @@ class Record(NamedTuple):
         flag, label, _, _ = _HEADER.unpack_from(self.header)
         return struct.unpack_from(f"<{flag}f", self.header, _HEADER.size) if flag else (label,)
 
-    @property
-    def label(self) -> int | None:
-        """The identity: the first label, if it is a whole number."""
-        first = self.labels[0]
-        return int(first) if first.is_integer() else None
-
 
 def make_header(labels: float | Sequence[float], key: int = 0) -> bytes:
     if isinstance(labels, Sequence):
@@ -104,9 +98,9 @@ class RecordItem(Item):
         return self._record
 
     @property
-    def label(self) -> int | None:
+    def label(self) -> str | None:
         try:
-            return self.record().label
+            return repr(self.record().labels[0]).removesuffix(".0")
         except UnreadableError:
             return None
 

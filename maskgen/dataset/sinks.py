@@ -16,7 +16,7 @@ from typing import BinaryIO
 
 from maskgen import images
 from maskgen.containers import recordio
-from maskgen.containers.items import Item, Span, read_span, split_key
+from maskgen.containers.items import Span, read_span, split_key
 from maskgen.containers.recordio import RecordItem
 from maskgen.containers.sources import Source
 from maskgen.dataset.tasks import IDENTITIES, ApplyTask
@@ -101,14 +101,6 @@ def _sides(task: ApplyTask, name: str) -> dict[str, Span | bytes]:
     return {f"{split_key(name)[0]}.{e}".removesuffix("."): side for e, side in task.item.sides}
 
 
-def _stored_label(item: Item) -> str | None:
-    """Return the class that a container gives a photo, as text: it may be no number."""
-    if isinstance(item, RecordItem):
-        return repr(item.record().labels[0]).removesuffix(".0")
-    side = dict((item.sample or item).sides).get("cls", b"")
-    return read_span(side).decode("utf-8-sig", "backslashreplace").strip() or None
-
-
 class WebDatasetSink(Sink):
     """Tar shards. Shards keep their names and keys; other inputs are numbered."""
 
@@ -148,7 +140,7 @@ class WebDatasetSink(Sink):
             about: Row = {"source": item.name, "identity": item.identity}
             if isinstance(item, RecordItem):
                 about["labels"] = item.record().labels
-            files.setdefault("cls", (_stored_label(item) or str(task.folder_label)).encode())
+            files.setdefault("cls", (item.label or str(task.folder_label)).encode())
             files.setdefault("json", json.dumps(about).encode())
         key += self.tag(variant)
         members = ({extension: data} | files).items()
@@ -200,13 +192,13 @@ class RecordSink(Sink):
         yield from self._loose(task) if task.item.is_image else super().targets(task)
 
     def add(self, out: Output, task: ApplyTask, variant: int, data: bytes) -> Row:
-        item, label = task.item, _stored_label(task.item)
+        item = task.item
         header = item.record().header if isinstance(item, RecordItem) else recordio.make_header(0)
         key = int(item.name) if self.keeps_keys else None
         for name, side in self._loose(task).items():
             out.write(name, read_span(side))
-        person = [label or item.folder or None, bool(label)]
-        out.append(key if self.keeps_keys else person, recordio.frame(header + data))
+        note = key if self.keeps_keys else [item.identity, bool(item.label)]
+        out.append(note, recordio.frame(header + data))
         return {"output": f"{self.stem}.rec", "key": key}
 
     def carry(self, out: Output, task: ApplyTask) -> None:

@@ -60,7 +60,7 @@ def classes(*labels):
 )
 def test_a_record_file_keeps_classes_apart(shard, apply, labels, numbers):
     out = apply(shard(classes(*labels)), "recordio")
-    assert [item.record().label for item in open_inputs([out])] == numbers
+    assert [item.record().labels[0] for item in open_inputs([out])] == numbers
     table = json.loads((out / "identities.json").read_text())
     assert [table[str(n)] for n in numbers] == [label.strip("\n\ufeff") for label in labels]
 

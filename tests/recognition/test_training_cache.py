@@ -203,7 +203,7 @@ def shards(tmp_path, portrait):
     for number, left in enumerate((120, 0)):
         with webdataset.TarWriter(str(tmp_path / f"in/{number:05}.tar"), encoder=False) as writer:
             photo = encoded(portrait[:260, left : left + 360])
-            writer.write({"__key__": "k", "jpg": photo, "cls": b"%d" % number})
+            writer.write({"__key__": "k", "jpg": photo, "cls": b"n%d" % number})
     return tmp_path / "in"
 
 
@@ -213,6 +213,7 @@ def test_shards_that_share_keys_get_their_own_stored_faces(shards, tmp_path, for
     mask_dataset(shards, out := tmp_path / "out", settings, execution=Execution(1))
     for images, landmarks in (shards, out), (out, None):
         crops = crops_of(images, DataSettings(landmarks=landmarks))
+        assert crops.people == ["n0", "n1"] or format == "folder"
         assert not crops.counts["not_stored"] and len(set(crops.records["photo"])) == 2
         assert np.abs(crops.pixels(0)[:50] - crops.pixels(1)[:50].astype(int)).mean() < 10
 

@@ -60,6 +60,7 @@ class _Task(Task):
     original: str | None = None
     """The photo from which `maskgen apply` made it. No split parts two variants of one."""
     person: str | None = None
+    """Who it shows by its path. A container's label comes first, unless `--person` is given."""
 
     def details(self) -> object:
         return self.original, self.person
@@ -71,7 +72,10 @@ class _Align(Job[_Task]):
     has_manifest: bool
 
     stage, seal = "aligning", INDEX
-    packs = cache = threaded = True
+    packs = cache = True
+
+    def __post_init__(self) -> None:
+        self.threaded = self.data.framing == "mtcnn"
 
     def work(self, tasks: list[tuple[_Task, Output]]) -> None:
         for task, out in tasks:
@@ -99,7 +103,7 @@ class _Align(Job[_Task]):
             encoded = cv2.imencode(".png", crop[..., ::-1])[1].tobytes()
         original = task.original and task.original.encode(errors="surrogatepass")
         photo = int.from_bytes(hashlib.sha256(original or crop.tobytes()).digest()[:8])
-        person = task.person
+        person = (not self.data.person and task.item.label) or task.person
         out.counts["no_person"] += not person
         record = np.array((0, len(encoded), -1, photo, face.box, face.landmarks), RECORD)
         out.append([person, record.tobytes().hex()], encoded)
@@ -143,7 +147,7 @@ def cached_crops(
 ) -> Crops:
     """Return the crops of `images`, aligning them unless `cache` holds them already."""
     items = open_inputs([images], data.zip_encoding)
-    names = (i.name for i in items if i.label is None and not _is_excluded(i.name, data))
+    names = (i.name for i in items if i.folder and not (i.label or _is_excluded(i.name, data)))
     rule = person_pattern(names, data.person or (None if needs_people else "folder"), images)
     originals, manifest = Originals(images), data.landmarks
     if originals and manifest is None and data.framing != "whole":
@@ -162,8 +166,7 @@ def cached_crops(
         item = None
         for item in open_inputs([images], data.zip_encoding):
             task = _Task(item, f"{item.shard}/{item.name}" if item.shard else item.name)
-            label = None if data.person else item.label
-            task.person = person_in(item.name, rule) if label is None else str(label)
+            task.person = person_in(item.name, rule)
             task.original = originals.find(item)
             if stored:
                 task.stored = stored.find(item, task.original)
