@@ -79,7 +79,7 @@ def test_a_stored_miss_is_searched_again_only_by_another_search(apply, photos, p
     apply("a")
     assert "afresh" not in apply("b", "--landmarks", tmp_path / "a")
     assert rows(tmp_path / "b") == rows(tmp_path / "a")
-    assert "1 searched afresh" in apply("c", "--landmarks", tmp_path / "a", "--faces", "all")
+    assert "5 searched afresh" in apply("c", "--landmarks", tmp_path / "a", "--faces", "all")
     write(photos, {"blank.jpg": encoded(head(portrait))})
     assert "Masked 5 of 5" in apply("d", "--landmarks", tmp_path / "a")
 

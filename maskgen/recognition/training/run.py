@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from maskgen import __version__
 from maskgen.errors import MaskgenError
 from maskgen.files import atomic, read_text, write_bytes
 from maskgen.jobs.folder import RunFolder
@@ -17,6 +18,8 @@ from maskgen.recognition.settings import DataSettings, TrainSettings
 from maskgen.recognition.training.cache import cached_crops, describe_data, file_digest
 from maskgen.recognition.training.crops import Crops
 from maskgen.recognition.training.teacher import source_name
+
+_ALIGNED_BY = f"maskgen {__version__}"
 
 
 class Run:
@@ -41,21 +44,28 @@ class Run:
         self.data, self.needs_people = data, not settings.teacher
 
     def align(
-        self, images: Path, cache: Path | None, jobs: int | None, progress: Progress
+        self,
+        images: Path,
+        cache: Path | None,
+        jobs: int | None,
+        progress: Progress,
+        finished: bool = False,
     ) -> Crops:
         """Return the crops, once they are known to be those of any earlier part of the run."""
-        if cache and cache.resolve().is_relative_to(self.folder.path):
+        path, earlier = self.folder.path, self.folder.path / "data.json"
+        if cache and cache.resolve().is_relative_to(path) and not earlier.exists():
             self.folder.start()  # or a rerun would take the cache for the user's own files
         before = set(self.folder.state.iterdir())
         cache = cache or self.folder.state
         crops = cached_crops(images, cache, self.data, jobs, progress, self.needs_people)
-        earlier = self.folder.path / "data.json"
-        if earlier.exists() and crops.digest not in read_text(earlier):
+        text = read_text(earlier) if earlier.exists() else crops.digest
+        # Another version aligns the same photos otherwise. Its model can still be exported.
+        if crops.digest not in text and not (finished and _ALIGNED_BY not in text):
             for made in set(self.folder.state.iterdir()) - before:
                 shutil.rmtree(made)
             raise MaskgenError(
-                f"{self.folder.path} was trained on other faces than {images} now gives: "
-                "restore the images, or choose another output folder"
+                f"{path} was trained on other faces than {images} now gives: restore the images "
+                "and the version of maskgen, or choose another output folder"
             )
         return crops
 
@@ -63,6 +73,7 @@ class Run:
         """Bind the folder to its settings and data. Until now, a mistake in them cost nothing."""
         self.folder.start()
         record = {"digest": crops.digest, "counts": dict(crops.counts), "people": crops.people}
+        record["aligned_by"] = _ALIGNED_BY
         write_bytes(self.folder.path / "data.json", json.dumps(record, indent=1).encode())
         with atomic(self.folder.manifest) as temporary:
             shutil.copyfile(crops.folder / MANIFEST, temporary)

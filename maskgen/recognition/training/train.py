@@ -87,8 +87,11 @@ def train(
             for path in exports:
                 check_output(path, "train", overwrite)
             teacher = settings.teacher and Teacher.load(settings.teacher, device)
-            crops = run.align(Path(images), Path(cache) if cache else None, jobs, progress)
-            targets = cached_targets(crops, teacher, jobs, progress) if teacher else None
+            shared = Path(cache) if cache else None
+            crops = run.align(Path(images), shared, jobs, progress, finished=bool(history))
+            targets = (
+                cached_targets(crops, teacher, jobs, progress) if teacher and not history else None
+            )
             return crops, targets, history
 
         crops, targets, history = processes.once(prepare)
