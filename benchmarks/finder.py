@@ -17,6 +17,7 @@ from peer import five_points, parser, row
 from scipy.optimize import linear_sum_assignment
 
 from maskgen import Face, FindSettings, Masker, NoFaceError, find_face, find_faces, read_image
+from maskgen.faces import mtcnn
 from maskgen.images import Image
 
 LARGE = 32  # pixels, on both sides of a box
@@ -172,6 +173,18 @@ class Measures:
         row("ROF's masked crops: found", share([face is not None for face in faces]))
         row("Of those, said to wear a mask", share([bool(f.wears_mask) for f in faces if f]))
 
+    def masks_mtcnn(self) -> None:
+        """MTCNN by itself, with nothing of ours to check it."""
+        found, large = [], []
+        for path, boxes, classes in list(sets.real_masks(self.folder))[:: self.step]:
+            pairs = matched(np.array([box for box, _, _ in mtcnn.scan(read_image(path))]), boxes)
+            found += [number in pairs for number in np.flatnonzero(classes == "with_mask")]
+            large += is_large(boxes)[classes == "with_mask"].tolist()
+        row("MTCNN, real masks in scenes: found", share(found))
+        row(f"MTCNN, those of {LARGE} pixels or more", share(np.compress(large, found).tolist()))
+        crops = sorted((self.folder / "ROF/masked").glob("*/*.jpg"))[:: self.step]
+        row("MTCNN, ROF's masked crops", share([bool(mtcnn.scan(read_image(p))) for p in crops]))
+
 
 def main() -> None:
     names = [
@@ -184,6 +197,7 @@ def main() -> None:
         "wider_yunet",
         "faceless",
         "masks",
+        "masks_mtcnn",
     ]
     arguments = parser(__doc__, peer=False)
     arguments.add_argument("sets", type=Path, help="the folder of test sets")

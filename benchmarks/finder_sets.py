@@ -40,7 +40,8 @@ def wider(sets: Path) -> list[Labelled]:
     for block in (sets / "wider/data/widerface/labelv2/val/labelv2.txt").read_text().split("# "):
         head, *lines = block.splitlines() or ["none"]
         if (path := sets / "wider/data/WIDER_val/images" / head.split()[0]).exists():
-            scenes.append((path, np.array([line.split()[:4] for line in lines], float)))
+            boxes = np.array([line.split()[:4] for line in lines], float)
+            scenes.append((path, boxes.reshape(-1, 4)))
     return scenes
 
 

@@ -12,8 +12,11 @@ from maskgen.faces import find_face
 from maskgen.faces.align import (
     ARCFACE_POINTS,
     ARCFACE_SIZE,
+    MISALIGNED,
     aligned_face,
+    arcface_points,
     centre_face,
+    misalignment,
     similarity,
     warp,
 )
@@ -27,15 +30,8 @@ Size = tuple[int, int]
 """Width and height."""
 
 CROP = (ARCFACE_SIZE, ARCFACE_SIZE)
-# Offsets, in pixels of a 112×112 crop: of most aligned faces, and of a face that is not aligned.
-_NEAR, _FAR = 9, 16
-_MOST_FAR = 0.1  # the share of a sample that may be mistakes, ours or the publisher's
-
-
-def arcface_points(size: Size) -> Points:
-    """Return the five points of an aligned crop of this width and height, such as 96×112."""
-    width, height = size
-    return ARCFACE_POINTS * (height / ARCFACE_SIZE) + ((width - height) / 2, 0)
+_NEAR = 9  # most aligned faces have less `misalignment`
+_MOST_OFF = 0.1  # the share of a sample that may be mistakes, ours or the publisher's
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,23 +72,23 @@ def search(photo: Photo) -> Located:
 
 def crop_offset(pixels: Image) -> float | None:
     """Return how far a picture is from being an aligned crop, or None if it shows no face."""
-    if (offset := _offset_in_place(pixels)) < _FAR:
+    if (offset := _offset_in_place(pixels)) < MISALIGNED:
         return offset
     face = find_face(pixels)
-    return None if face is None else _offset(face.five_points, size_of(pixels))
+    return None if face is None else misalignment(face.five_points, size_of(pixels))
 
 
 def are_aligned(offsets: Sequence[float]) -> bool:
     """Judge a sample as a whole, since the finder places some masked and turned faces badly."""
-    far = np.greater(offsets, _FAR)
-    return bool(np.median(offsets) < _NEAR and far.mean() <= _MOST_FAR)
+    far = np.greater(offsets, MISALIGNED)
+    return bool(np.median(offsets) < _NEAR and far.mean() <= _MOST_OFF)
 
 
 def check_points(faces: Iterable[tuple[str, Located]], source: object) -> None:
     """Refuse a sample in which the faces lie elsewhere than their stored points."""
     tried = {name: _is_astray(face) for name, face in faces}
     astray = [name for name, wrong in tried.items() if wrong]
-    if len(astray) > _MOST_FAR * len(tried):
+    if len(astray) > _MOST_OFF * len(tried):
         raise MaskgenError(
             f"the points in {source} do not lie on a face in {len(astray)} of the {len(tried)} "
             f"images tried ({some(astray)}): give --landmarks with the points of these very "
@@ -111,18 +107,11 @@ def _is_astray(face: Located) -> bool:
     if is_outside(face.five, face.photo.pixels):
         return True
     offset = crop_offset(face.framed())
-    return find_face(face.photo.pixels) is not None if offset is None else offset > _FAR
+    return find_face(face.photo.pixels) is not None if offset is None else offset > MISALIGNED
 
 
 def _offset_in_place(pixels: Image) -> float:
     """Look only where an aligned crop has its face."""
     fit = refine(Pyramid(pixels), Frame.of(aligned_face(pixels.shape).landmarks))
     seen = fit.confidence >= PLAUSIBLE
-    return _offset(five_points(fit.landmarks), size_of(pixels)) if seen else np.inf
-
-
-def _offset(five: Points, size: Size) -> float:
-    """Measure how far aligning would move a crop, so that a profile's close eyes do not count."""
-    expected = np.c_[arcface_points(size), np.ones(5)]
-    moved = expected @ similarity(five, ARCFACE_POINTS).T
-    return float(np.linalg.norm(moved - ARCFACE_POINTS, axis=1).mean())
+    return misalignment(five_points(fit.landmarks), size_of(pixels)) if seen else np.inf

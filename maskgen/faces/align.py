@@ -15,6 +15,8 @@ ARCFACE_POINTS = np.array([
     (38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655),
     (70.7299, 92.2041),
 ])  # fmt: skip
+MISALIGNED = 16
+"""The `misalignment` from which a picture is not an aligned crop."""
 
 ALIGNED_FACE = Face((12, 26, 101, 115), MEAN_FACE, "aligned")
 """The mean face of an aligned crop, with the box that HOG would give it."""
@@ -38,6 +40,21 @@ def similarity(source: Points, target: Points) -> Points:
 def alignment_matrix(five: Points, size: int = ARCFACE_SIZE) -> Points:
     """Return the (2, 3) matrix from a photo to its aligned crop."""
     return similarity(five, ARCFACE_POINTS * (size / ARCFACE_SIZE))
+
+
+def arcface_points(size: tuple[int, ...]) -> Points:
+    """Return the five points of an aligned crop of this width and height, such as 96×112."""
+    width, height = size
+    return ARCFACE_POINTS * (height / ARCFACE_SIZE) + ((width - height) / 2, 0)
+
+
+def misalignment(five: Points, size: tuple[int, ...]) -> float:
+    """Return how far aligning would move a picture of this width and height, in pixels of a crop.
+
+    Unlike the points' own distances, this is small for an aligned profile too.
+    """
+    moved = np.c_[arcface_points(size), np.ones(5)] @ similarity(five, ARCFACE_POINTS).T
+    return float(np.linalg.norm(moved - ARCFACE_POINTS, axis=1).mean())
 
 
 def warp(image: Image, matrix: Points, size: int, border: int = cv2.BORDER_CONSTANT) -> Image:

@@ -54,7 +54,9 @@ def _coco(path: Path, text: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
         for number, entry in enumerate(coco["annotations"], 1):
             if entry.get("iscrowd") or entry.get("category_id") in others:
                 continue
-            fields = {"box": _corners(*map(float, entry["bbox"]))} if entry.get("bbox") else {}
+            fields: dict[str, Any] = (
+                {"box": _corners(*map(float, entry["bbox"]))} if entry.get("bbox") else {}
+            )
             points = list(map(float, entry.get("keypoints") or []))
             if len(points) in (15, 204) and min(points[2::3]) > 0:
                 fields["landmarks"] = list(zip(points[::3], points[1::3], strict=True))

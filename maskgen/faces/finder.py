@@ -10,7 +10,7 @@ SURE = 0.5
 """The confidence from which a fit is a face."""
 PLAUSIBLE = 0.1
 """The same where someone else has already said that a face is there."""
-SMALLEST_FACE, SMALLEST_PICTURE = 20, 12
+SMALLEST_FACE, SMALLEST_PICTURE = 14, 12
 
 _PROPOSED, _LIKELY, _CERTAIN = 0.2, 0.6, 0.8  # scores of the detector
 _HOPELESS, _BEYOND_DOUBT = 0.02, 0.95  # confidences
@@ -45,12 +45,12 @@ def prominence(frame: Frame, shape: tuple[int, ...]) -> float:
     return math.sqrt(frame.size) * math.exp(-off_centre / 0.25**2)
 
 
-def levels(pyramid: Pyramid) -> Iterator[int]:
+def levels(pyramid: Pyramid, finest: float = 1) -> Iterator[float]:
     """Yield the likeliest level, then those for larger faces, then those for smaller ones."""
     first = max(int(math.log2(min(pyramid.shape) / SMALL_LEVEL)), 0)
     yield from range(first, pyramid.coarsest + 1)
-    for level in range(first - 1, 0, -1):
-        if math.prod(pyramid.shape) / 4**level <= _MOST_PIXELS:
+    for level in (*range(first - 1, 0, -1), 0.5):
+        if finest <= level < first and math.prod(pyramid.shape) / 4**level <= _MOST_PIXELS:
             yield level
 
 
@@ -71,7 +71,7 @@ class Finder:
 
     def search(self, everyone: bool) -> "Finder":
         """Find every face, or stop once no face that is still unseen could be the subject."""
-        for level in levels(self.pyramid):
+        for level in levels(self.pyramid, 0.5 if everyone else 1):
             proposals = self.pyramid.propose(level, _PROPOSED)
             for proposal in sorted(proposals, key=lambda proposal: -proposal.score):
                 if any(self._explains(fit, proposal.frame) for fit in self.fits):
@@ -90,7 +90,7 @@ class Finder:
         sure = fit.confidence >= _BEYOND_DOUBT
         return sure and fit.frame.overlaps(frame) and frame.size < 1.3 * fit.frame.size
 
-    def _is_decided(self, level: int) -> bool:
+    def _is_decided(self, level: float) -> bool:
         height, width = self.pyramid.shape
         subject, first = self.fits[0], next(levels(self.pyramid))
         central = abs(subject.frame.centre - complex(width, height) / 2) < subject.frame.size / 2

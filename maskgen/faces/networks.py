@@ -99,13 +99,15 @@ class Pyramid:
         self.coarsest = max(int(math.log2(min(self.shape) / 16)), 0)
         """The last level that is 16 pixels wide and high."""
 
-    def _level(self, level: int) -> Image:
+    def _level(self, level: float) -> Image:
+        if not isinstance(level, int):
+            return cv2.resize(self._levels[0], None, None, 2**-level, 2**-level)
         while len(self._levels) <= level:
             half = cv2.resize(self._levels[-1], None, None, 0.5, 0.5, cv2.INTER_AREA)
             self._levels.append(half)
         return self._levels[level]
 
-    def propose(self, level: int, least: float) -> list[Proposal]:
+    def propose(self, level: float, least: float) -> list[Proposal]:
         """Run the detector on one level. Return each peak that scores `least` or more."""
         pixels, scale, corner = self._level(level), 2**level, 0.5 + 0.5j
         if min(pixels.shape[:2]) < SMALL_LEVEL:

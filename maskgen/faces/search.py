@@ -1,17 +1,19 @@
 """Find the faces in a picture with any detector, and tell the subject from the bystanders."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import PIL.Image
 
 from maskgen.faces import dlib_models, mtcnn
-from maskgen.faces.align import aligned_face
+from maskgen.faces.align import MISALIGNED, aligned_face, misalignment
 from maskgen.faces.face import Face
-from maskgen.faces.finder import SMALLEST_PICTURE, SURE, Finder, prominence, refine
+from maskgen.faces.finder import PLAUSIBLE, SMALLEST_PICTURE, SURE, Finder, prominence, refine
 from maskgen.faces.frame import Frame
 from maskgen.faces.given import Annotation
-from maskgen.faces.networks import Fit, Pyramid
+from maskgen.faces.landmarks import five_points
+from maskgen.faces.networks import Pyramid
 from maskgen.images import Image, as_image
 from maskgen.settings import FindSettings
 
@@ -117,13 +119,16 @@ def _by_other_detector(image: Image, pyramid: Pyramid, detector: str) -> list[tu
 
 
 def _in_aligned_crop(pyramid: Pyramid) -> Search:
-    mean = aligned_face(pyramid.shape)
-    expected, frame = Annotation(points=mean.five_points), Frame.of(mean.landmarks)
-    fit: Fit | None = refine(pyramid, frame)
-    if not (fit and fit.confidence >= SURE):
-        fit = next(iter(Finder(pyramid).search(everyone=False).fits), None) or expected.fit(pyramid)
-    if fit is None:
+    expected = refine(pyramid, _aligned_frame(pyramid.shape))
+    fits = [] if expected.confidence >= SURE else Finder(pyramid).search(everyone=False).fits
+    fit = fits[0] if fits else expected
+    if fit.confidence < PLAUSIBLE:
         return Search([])
-    if not (expected.agrees(fit) and 0.72 < fit.frame.size / frame.size < 1.5):
+    if misalignment(five_points(fit.landmarks), pyramid.shape[::-1]) > MISALIGNED:
         return Search([], reason=NOT_ALIGNED)
     return Search([fit.face("aligned")])
+
+
+@lru_cache(maxsize=8)
+def _aligned_frame(shape: tuple[int, ...]) -> Frame:
+    return Frame.of(aligned_face(shape).landmarks)

@@ -67,6 +67,8 @@ def mine(run: Path) -> None:
             proposals = sorted(pyramid.propose(level, 0.1), key=lambda proposal: -proposal.score)
             for proposal in proposals[:25]:
                 fit = refine(pyramid, proposal.frame)
+                if fit.confidence >= 0.8:  # most of these are faces that were not painted out
+                    continue
                 found += [(number, *proposal.frame)] * (1 + int(4 * proposal.score))
                 if fit.confidence > 0.05:
                     found += [(number, *fit.frame)] * (3 + int(10 * fit.confidence))

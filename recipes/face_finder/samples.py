@@ -138,7 +138,9 @@ class Crops(Material):
         super().__init__(run, seed, held_out)
         mined = run / "false_faces.npy"
         self._false = np.load(mined).tolist() if mined.exists() else []
-        coarse = self.rng.normal(0, 1.3, (400, 5, 5, 2)).astype(np.float32)
+        coarse = self.rng.normal(0, 1.0, (400, 5, 5, 2)).astype(np.float32)
+        # Long chins and open mouths, which a tight photo cuts off and the teacher shortens.
+        coarse[:, 3:, :, 1] -= self.rng.uniform(-1, 3, (400, 1, 1)) * [[1], [2.5]]
         size = CROP_SIDE, CROP_SIDE
         self._bends = [cv2.resize(field, size, interpolation=cv2.INTER_CUBIC) for field in coarse]
         self._grid = np.indices(size, np.float32)[::-1].transpose(1, 2, 0).copy()
