@@ -10,7 +10,7 @@ import numpy as np
 
 from maskgen.benchmark import locate
 from maskgen.benchmark.locate import ALIGNED, LANDMARKS, ORIGIN, PAIRS, PROTOCOL
-from maskgen.benchmark.pairs import Pair, format_pairs, in_fold_order, read_pairs
+from maskgen.benchmark.pairs import Pair, format_pairs, in_fold_order, read_lists
 from maskgen.benchmark.points import calfw_points
 from maskgen.benchmark.protocol import Appearance, plan_benchmark
 from maskgen.benchmark.settings import BuildSettings
@@ -53,7 +53,7 @@ class Built:
 def build_mlfw(
     images: str | Path,
     out: str | Path,
-    pairs: str | Path | None = None,
+    pairs: locate.PairLists = None,
     settings: BuildSettings = _DEFAULTS,
     *,
     jobs: int | None = None,
@@ -66,7 +66,7 @@ def build_mlfw(
     Args:
         images: a flat folder, one folder per person, or an unpacked CALFW download.
         out: a new or empty folder, or one from the same call.
-        pairs: a pair list. The default is the one in `images`.
+        pairs: a pair list, or several to read as one. The default is the one in `images`.
         settings: the protocol, the masks and the seed.
         jobs: worker processes. None uses every core.
         progress: called with a stage's name, the photos done, their total and a note.
@@ -79,7 +79,7 @@ def build_mlfw(
     """
     images = Path(images)
     check_apart(Path(out), [images])
-    listed = read_pairs(locate.require_pair_list(images, pairs))
+    listed = read_lists(locate.require_pair_lists(images, pairs)).pairs
     files = locate.find_images(images, (name for p in listed for name in p[:2]), aligned=False)
     masker = Masker(settings.mask)
     masker.check()

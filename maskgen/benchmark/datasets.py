@@ -23,7 +23,7 @@ from maskgen.benchmark.alignment import (
     size_of,
 )
 from maskgen.benchmark.metrics import check_folds
-from maskgen.benchmark.pairs import Pair, assign_folds, read_pairs
+from maskgen.benchmark.pairs import Pair, assign_folds, read_lists, read_pairs
 from maskgen.benchmark.pairs.binfile import read_bin
 from maskgen.benchmark.points import cut_at_centre, read_points, stored_points
 from maskgen.benchmark.settings import EvalSettings
@@ -46,7 +46,7 @@ class Benchmark:
     """Pairs, and the means to read every image that they name."""
 
     path: Path
-    pair_list: Path | None
+    pair_lists: list[Path]
     pairs: list[Pair]
     images: Mapping[str, Path | bytes]
     points: Mapping[str, Points] = field(default_factory=dict)
@@ -56,12 +56,18 @@ class Benchmark:
     """The sizes of image that a sample has shown to be aligned crops."""
     guessed: frozenset[str] = frozenset()
     """The images that a build cut at the centre."""
+    columns: Mapping[str, list[str]] = field(default_factory=dict)
+    """The list's other columns, by heading."""
 
     def __post_init__(self) -> None:
         try:
             check_folds(self.same, self.folds)
         except MaskgenError as error:
             raise MaskgenError(f"{self.pair_list or self.path}: {error}") from error
+
+    @property
+    def pair_list(self) -> Path | None:
+        return next(iter(self.pair_lists), None)
 
     @property
     def same(self) -> np.ndarray:
@@ -74,7 +80,7 @@ class Benchmark:
     def files(self) -> list[Path]:
         """Return every file that the benchmark is read from."""
         return [
-            f for f in (self.path, self.pair_list, *self.images.values()) if isinstance(f, Path)
+            f for f in (self.path, *self.pair_lists, *self.images.values()) if isinstance(f, Path)
         ]
 
     def read(self, name: str) -> bytes:
@@ -135,7 +141,7 @@ class Benchmark:
 
 def open_benchmark(
     path: str | Path,
-    pairs: str | Path | None = None,
+    pairs: locate.PairLists = None,
     landmarks: str | Path | None = None,
     settings: EvalSettings = _DEFAULTS,
 ) -> Benchmark:
@@ -191,20 +197,20 @@ def _check_sample(benchmark: Benchmark, landmarks: str | Path | None, aligned: b
     return replace(benchmark, crop_sizes=frozenset(filter(None, sizes)))
 
 
-def _open_folder(path: Path, pairs: str | Path | None, landmarks: str | Path | None) -> Benchmark:
-    pair_list, root = locate.require_pair_list(path, pairs), locate.benchmark_root(path)
+def _open_folder(path: Path, pairs: locate.PairLists, landmarks: str | Path | None) -> Benchmark:
+    lists, root = locate.require_pair_lists(path, pairs), locate.benchmark_root(path)
     built = (root / locate.PROTOCOL).is_file()
-    listed = read_pairs(pair_list, read_pairs(root / locate.PROTOCOL) if built else ())
+    listed, columns, _ = read_lists(lists, read_pairs(root / locate.PROTOCOL) if built else ())
     names = (name for pair in listed for name in pair[:2])
     files = locate.find_images(path, names, aligned=not landmarks)
     if landmarks:
         points = read_points(Path(landmarks), files)
         if lacking := [name for name in files if name not in points]:
             raise MaskgenError(f"{landmarks} has no points for {locate.some(lacking)}")
-        return Benchmark(path, pair_list, listed, files, points)
+        return Benchmark(path, lists, listed, files, points, columns=columns)
     guessed = cut_at_centre(root, files) if built else frozenset()
     points = stored_points(path, root, files)
-    return Benchmark(path, pair_list, listed, files, points, guessed=guessed)
+    return Benchmark(path, lists, listed, files, points, guessed=guessed, columns=columns)
 
 
 def _open_bin(path: Path) -> Benchmark:
@@ -212,4 +218,4 @@ def _open_bin(path: Path) -> Benchmark:
     folds = assign_folds(np.array(same)).tolist()
     names = [f"image {index}" for index in range(len(images))]
     pairs = list(map(Pair, names[::2], names[1::2], same, folds))
-    return Benchmark(path, None, pairs, dict(zip(names, images, strict=True)))
+    return Benchmark(path, [], pairs, dict(zip(names, images, strict=True)))

@@ -33,7 +33,7 @@ _PAIRS_AT_ONCE = 2048
 def evaluate_pairs(
     dataset: str | Path,
     model: str | Path | Embedder | EmbedFunction = REFERENCE,
-    pairs: str | Path | None = None,
+    pairs: locate.PairLists = None,
     *,
     settings: EvalSettings = _DEFAULTS,
     baseline: str | Path | None = None,
@@ -46,7 +46,7 @@ def evaluate_pairs(
         dataset: a build, a folder of images, or an insightface `.bin`.
         model: whatever `--model` takes, an `Embedder`, or any function from aligned faces,
             (N, 112, 112, 3) RGB `uint8`, to embeddings, (N, D).
-        pairs: a pair list. The default is the folder's own.
+        pairs: a pair list, or several to read as one. The default is the folder's own.
         settings: how faces reach the model, and how its embeddings are compared.
         baseline: the same pairs without masks, which adds the drop in accuracy.
         landmarks: a table of points to align the images by.
@@ -68,12 +68,12 @@ def evaluate_pairs(
 
 
 def open_baseline(
-    path: str | Path, masked: Benchmark, pairs: str | Path | None, settings: EvalSettings
+    path: str | Path, masked: Benchmark, pairs: locate.PairLists, settings: EvalSettings
 ) -> Benchmark:
     """Open the unmasked form of a benchmark, under the given list, its own, or the masked one's."""
     path = Path(path)
     if path.is_dir():
-        pairs = pairs or locate.find_pair_list(path) or masked.pair_list
+        pairs = pairs or locate.find_pair_lists(path) or masked.pair_lists
     baseline = open_benchmark(path, pairs if path.is_dir() else None, settings=settings)
     _match(masked, baseline)  # before any model has run
     # One photo gets one alignment on both sides, or the drop would include a change of detector.

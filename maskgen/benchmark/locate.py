@@ -7,6 +7,7 @@ from itertools import chain
 from os.path import isfile
 from pathlib import Path
 
+from maskgen.benchmark.pairs.kaggle import with_partner
 from maskgen.containers.run_file import is_run_folder
 from maskgen.containers.sources import list_images
 from maskgen.errors import MaskgenError
@@ -16,6 +17,7 @@ PAIRS, PROTOCOL, LANDMARKS = "pairs.txt", "protocol.tsv", "landmarks.tsv"
 CALFW_SUFFIX = "_5loc_attri.txt"
 
 Parts = tuple[str, ...]
+PairLists = str | Path | Sequence[str | Path] | None
 
 
 def benchmark_root(folder: Path) -> Path:
@@ -24,29 +26,34 @@ def benchmark_root(folder: Path) -> Path:
     return full.parent if full.name in (ALIGNED, ORIGIN) else folder
 
 
-def find_pair_list(folder: Path) -> Path | None:
-    """Return the folder's `pairs.txt`, or else its only text file with "pair" in the name."""
+def find_pair_lists(folder: Path) -> list[Path]:
+    """Return the folder's `pairs.txt`, its CFP protocol, or its only list with "pair" in the name.
+
+    That is one path, or the two halves of one of Kaggle's lists, or none.
+    """
     for place in (folder, benchmark_root(folder)):
         if (place / PAIRS).is_file():
-            return place / PAIRS
-    found = [
+            return [place / PAIRS]
+    found = [p for up in ("", "*/") for p in sorted(folder.glob(f"{up}Protocol/Split/F[FP]"))] or [
         path
         for depth in range(3)
         for path in sorted(folder.glob("*/" * depth + "*[Pp][Aa][Ii][Rr]*"))
         if path.suffix.lower() in (".txt", ".tsv", ".csv") and not path.name.startswith(".")
         if not path.name.endswith(CALFW_SUFFIX) and not (depth and is_run_folder(path.parent))
     ]
-    if len(found) > 1:
+    if len(found) > 1 and found != with_partner(found[0]):
         raise MaskgenError(f"{folder} has several pair lists: {some(found)}. Choose with --pairs")
-    return next(iter(found), None)
+    return found
 
 
-def require_pair_list(folder: Path, given: str | Path | None) -> Path:
-    """Return the list that was given, or else the folder's own."""
-    found = Path(given) if given else find_pair_list(folder)
-    if found is None and (folder / ORIGIN).is_dir() and is_run_folder(folder):
+def require_pair_lists(folder: Path, given: PairLists) -> list[Path]:
+    """Return the lists that were given, each once, or else the folder's own."""
+    named = [given] if isinstance(given, str | Path) else given or ()
+    paths = {path.resolve(): path for each in named for path in with_partner(Path(each))}
+    found = list(paths.values()) or find_pair_lists(folder)
+    if not found and (folder / ORIGIN).is_dir() and is_run_folder(folder):
         raise MaskgenError(f"{folder} is unfinished: run build-mlfw again to resume it")
-    if found is None:
+    if not found:
         raise MaskgenError(f"{folder} has no pair list: give one with --pairs")
     return found
 

@@ -39,7 +39,8 @@ def plan_benchmark(
 
     In every fold, half of the positives and half of the negatives get one mask, and the rest
     two. "paper" gives those positives different masks and those negatives the same one.
-    "random" masks the same faces, and draws the second mask freely. "clean" masks nothing.
+    "random" masks the same faces, and draws the second mask freely. "probe" masks every
+    second photo, "both" every photo, with masks drawn freely, and "clean" nothing.
     """
     if protocol == "paper" and len(templates) < 2:
         raise SettingsError(
@@ -56,9 +57,9 @@ def plan_benchmark(
     for index, pair in enumerate(pairs):
         masks: list[str | None] = [None, None]
         if protocol != "clean":
-            first, side = firsts[index], sides[index]
+            first, side = firsts[index], 1 if protocol in ("probe", "both") else sides[index]
             masks[side] = templates[first]
-            if double[index]:
+            if protocol == "both" or (double[index] and protocol != "probe"):
                 ruled = (first + steps[index]) % len(templates) if pair.same else first
                 masks[1 - side] = templates[ruled if protocol == "paper" else frees[index]]
         names: list[str] = []

@@ -12,7 +12,7 @@ from maskgen.settings import (
     check_range,
 )
 
-PROTOCOLS = ("paper", "random", "clean")
+PROTOCOLS = ("paper", "random", "probe", "both", "clean")
 LABELS = ("check", "keep", "reverse")
 PAIR_COUNT = 6000
 FOLDS = 10
@@ -24,7 +24,8 @@ class BuildSettings:
     """Everything that decides the bytes of a benchmark, besides the photos and their list.
 
     Attributes:
-        protocol: "paper" is MLFW's split, "random" draws masks freely, "clean" has no masks.
+        protocol: "paper" is MLFW's split, "random" draws masks freely, "probe" masks the second
+            photo of every pair, "both" masks both, and "clean" has no masks.
         mask: how masks are drawn. The default is the paper's look.
         detector: "builtin", "hog" or "mtcnn".
         seed: fixes which faces get which masks, and how each one sits.

@@ -2,13 +2,14 @@
 
 import click
 
-from maskgen.cli.options import EXISTING_FILE
+from maskgen.cli.options import EXISTING
 
 pair_list = click.option(
     "--pairs",
-    type=EXISTING_FILE,
+    type=EXISTING,
+    multiple=True,
     show_default="the folder's own",
-    help="A pair list, laid out as LFW's, CALFW's or CPLFW's, or in three columns.",
+    help="A pair list, or CFP's Protocol/Split/FP. Repeat it to join lists.",
 )
 aligned = click.option(
     "--aligned", is_flag=True, help="The images are ArcFace crops, even where no face is found."

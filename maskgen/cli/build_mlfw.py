@@ -26,13 +26,16 @@ _FALLBACKS = {
     "--protocol",
     type=click.Choice(PROTOCOLS),
     default=BuildSettings.protocol,
-    help="paper: MLFW's three scenarios. random: masks drawn at random. clean: no masks.",
+    help="paper: MLFW's three scenarios. random: masks drawn at random. probe: the second photo "
+    "of every pair. both: both photos. clean: no masks.",
 )
 @options.mask_options(BuildSettings.mask.look)
 @options.detector
 @options.seed
 @options.jobs
-def command(images: Path, pairs: Path | None, out: Path, jobs: int | None, **values: Any) -> None:
+def command(
+    images: Path, pairs: tuple[Path, ...], out: Path, jobs: int | None, **values: Any
+) -> None:
     """Build an MLFW-style benchmark from photos and a pair list.
 
     IMAGES is a flat folder, one folder per person, or an unpacked CALFW download. Run the same

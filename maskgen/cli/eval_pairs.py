@@ -68,7 +68,7 @@ def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> tuple[f
 @options.overwrite
 def command(
     dataset: Path,
-    pairs: Path | None,
+    pairs: tuple[Path, ...],
     specs: tuple[str, ...],
     baseline: Path | None,
     json_path: Path | None,

@@ -29,7 +29,7 @@ from maskgen.files import check_output
 def command(
     dataset: Path,
     output: Path,
-    pairs: Path | None,
+    pairs: tuple[Path, ...],
     landmarks: Path | None,
     overwrite: bool,
     **values: bool,
@@ -41,7 +41,7 @@ def command(
     from maskgen.benchmark.datasets import open_benchmark
     from maskgen.benchmark.export import export_bin
 
-    check_output(output, "export", overwrite, filter(None, (dataset, pairs, landmarks)))
+    check_output(output, "export", overwrite, filter(None, (dataset, *pairs, landmarks)))
     benchmark = open_benchmark(dataset, pairs, landmarks, options.build(EvalSettings, values))
     with options.progress_bar() as progress:
         faceless = export_bin(benchmark, output, progress)

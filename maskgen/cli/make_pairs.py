@@ -29,7 +29,7 @@ from maskgen.cli import options
 def command(
     images: Path, output: Path, count: int | None, person: str | None, seed: int, overwrite: bool
 ) -> None:
-    """Make a balanced 10-fold pair list, with no person in two folds.
+    """Make a balanced 10-fold pair list, with no person in two folds if there are enough people.
 
     IMAGES has one folder per person, unless --person says otherwise.
     """
@@ -37,7 +37,7 @@ def command(
     from maskgen.benchmark.pairs.make import make_pairs
     from maskgen.files import check_output, write_bytes
 
-    pairs = make_pairs(images, count, seed, person)
+    pairs, apart = make_pairs(images, count, seed, person)
     text = format_pairs(pairs)
     check_output(output, "make-pairs", overwrite, content=text)
     write_bytes(output, text)
@@ -46,5 +46,10 @@ def command(
         f"Wrote {len(pairs):,} pairs of {len(photos):,} photos to {click.format_filename(output)}: "
         "ten folds, half of each same-person."
     )
+    if not apart:
+        click.echo(
+            "The folds share people, so accuracy may be a little high. Folds that share none need "
+            "20 people, 10 of them with two photos or more."
+        )
     if count is None and len(pairs) < PAIR_COUNT:
         click.echo(f"The photos are too few for the usual {PAIR_COUNT:,} distinct pairs.")

@@ -7,13 +7,16 @@ from posixpath import commonpath
 
 from maskgen.errors import SettingsError
 
+AGEDB = re.compile(r"(?:^|/)\d+_([^/]+?)_\d+_[mf]\.\w+$")
+
 
 def person_pattern(names: Iterable[str], person: str | None, source: object) -> re.Pattern[str]:
     """Return the pattern that `person_in` needs, for the photos of `source`.
 
     `person` is the value of `--person`: "top" for the first folder that tells the photos apart,
     "folder" for the one that holds the photo, "folder-name" to join such folders by their name,
-    or a regular expression. Without it, "top" and "folder" must agree.
+    or a regular expression. Without it, "top" and "folder" must agree, unless the photos have
+    AgeDB's names.
 
     >>> names = ["all/Ann/day/1.jpg", "all/Ann/night/1.jpg", "all/Bo/day/1.jpg"]
     >>> person_in(names[1], person_pattern(names, "top", "photos"))
@@ -26,7 +29,10 @@ def person_pattern(names: Iterable[str], person: str | None, source: object) -> 
             return re.compile(person)
         except re.error as error:
             raise SettingsError(f"--person is not a regular expression: {error}") from error
+    names = list(names)
     folders = sorted({name.rpartition("/")[0] + "/" for name in names if "/" in name})
+    if person is None and len(folders) < 2 and names and all(map(AGEDB.search, names)):
+        return AGEDB
     shared = len(PurePosixPath(commonpath(folders)).parts) if len(folders) > 1 else 0
     top = re.compile(f"^((?:[^/]+/){{{shared}}}[^/]+)/")
     if person == "top":

@@ -8,7 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from maskgen.errors import MaskgenError
+from maskgen.faces.align import ARCFACE_POINTS
 from maskgen.faces.given import Annotation
 from maskgen.files import plain_cell, read_text
 
@@ -23,6 +26,10 @@ _BOX_COLUMNS = [
       for w, h in [("w", "h"), ("width", "height")]),
     ("x1", "y1", "x2", "y2"),
 ]  # fmt: skip
+_FIVE_OF_106 = (104, 105, 54, 84, 90)
+_SPACED_LISTS = re.compile(
+    r"[ \t]((?:-?[\d.]+,){3}-?[\d.]+)[ \t](?=(?:-?[\d.]+,){211})"
+)  # FaceX-Zoo
 _NAME_COLUMN = re.compile("file|path|image|img|photo|source")
 _AXIS = re.compile(r"([xyz])\d+|.+([xyz])\d*|([xyz])(?:left|right|nose|mouth|eye).*")
 
@@ -79,7 +86,7 @@ def _number(cell: str) -> float | None:
 
 
 def _rows(path: Path, text: str) -> Iterator[tuple[int, list[str]]]:
-    lines = [line.strip(" ") for line in text.split("\n")]
+    lines = [line.strip(" ") for line in _SPACED_LISTS.sub(r",\1,", text).split("\n")]
     widest = max(lines[:50], key=len)
     delimiter = next((mark for mark in "\t;," if widest.count(mark) >= 4), " ")
     if delimiter == " ":
@@ -128,10 +135,21 @@ def _table(path: Path, text: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
 
 
 def _by_count(numbers: list[float | None]) -> dict[str, Any] | None:
+    if len(numbers) == 11:  # five points, after an identity or before a score
+        numbers = max(numbers[:10], numbers[1:], key=_likeness)
+    if len(numbers) == 4 + 2 * 106:
+        numbers = numbers[:4] + [numbers[4 + 2 * n + axis] for n in _FIVE_OF_106 for axis in (0, 1)]
     box = _BOX_NUMBERS.get(len(numbers))
     if box is None or None in numbers:
         return None
     return {"box": numbers[:box], "landmarks": numbers[box:]}
+
+
+def _likeness(numbers: list[float | None]) -> float:
+    """Return how like a face five points are, from 0 to 1, whatever their place, size and roll."""
+    with np.errstate(all="ignore"):
+        points = np.array(numbers, float).reshape(5, 2) @ (1, 1j)
+        return float(np.nan_to_num(abs(np.corrcoef(points, ARCFACE_POINTS @ (1, 1j))[0, 1])))
 
 
 def _place(column: str) -> tuple[int, list[int]]:

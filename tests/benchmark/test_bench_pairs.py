@@ -11,7 +11,7 @@ from bench_helpers import pair_rows, write_list
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskgen.benchmark.locate import find_images, find_pair_list
+from maskgen.benchmark.locate import find_images, find_pair_lists
 from maskgen.benchmark.pairs import Pair, assign_folds, format_pairs, read_pairs
 from maskgen.benchmark.pairs.make import make_pairs
 from maskgen.benchmark.points import read_points
@@ -225,7 +225,7 @@ def test_the_work_of_a_lookup_is_linear(tmp_path, monkeypatch, form):
 
 def test_two_lists_in_a_folder_need_a_choice(tmp_path):
     with pytest.raises(MaskgenError, match="several pair lists"):
-        find_pair_list(touch(tmp_path, "pairsDevTest.txt", "pairsDevTrain.txt"))
+        find_pair_lists(touch(tmp_path, "pairsDevTest.txt", "pairsDevTrain.txt"))
 
 
 def test_points_are_read_by_name_and_another_layout_is_an_error(tmp_path):
@@ -253,7 +253,7 @@ def test_made_pairs_are_balanced_distinct_and_share_no_person(tmp_path_factory, 
     photos = [f"p{n}/{i}.jpg" for n, size in enumerate(sizes + [2] * 10) for i in range(size)]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("maskgen.benchmark.pairs.make.list_images", lambda _: photos)
-        pairs = make_pairs(tmp_path_factory.getbasetemp(), seed=seed)
+        pairs = make_pairs(tmp_path_factory.getbasetemp(), seed=seed).pairs
     assert set(Counter(pair[2:4] for pair in pairs).values()) == {len(pairs) // 20}
     assert len({frozenset(pair[:2]) for pair in pairs}) == len(pairs)
     homes = {}
@@ -277,7 +277,7 @@ def test_make_pairs_repeats_under_a_seed_and_keeps_another_list(tmp_path, cli):
 
 @pytest.mark.parametrize(
     ("files", "message"),
-    [(["a/1.jpg", "a/2.jpg", "b/1.jpg"], "2 people, 1 of them"), (["1.jpg"], "one folder per")],
+    [(["a/1.jpg", "a/2.jpg", "b/1.jpg"], "2 people, who give 1"), (["1.jpg"], "one folder per")],
 )
 def test_make_pairs_says_why_the_photos_are_too_few(tmp_path, files, message):
     with pytest.raises(MaskgenError, match=message):

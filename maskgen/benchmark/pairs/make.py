@@ -1,15 +1,16 @@
-"""Make a balanced pair list, with no person in two folds, from one folder per person."""
+"""Make a balanced pair list from one folder per person."""
 
 import math
 import re
 from collections import defaultdict
 from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from maskgen.benchmark.locate import some
-from maskgen.benchmark.pairs import Pair
+from maskgen.benchmark.pairs import Pair, in_fold_order
 from maskgen.benchmark.settings import FOLDS, PAIR_COUNT
 from maskgen.containers.people import person_in, person_pattern
 from maskgen.containers.sources import list_images
@@ -22,9 +23,16 @@ _UNLISTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 Photos = list[str]
 
 
+class Made(NamedTuple):
+    """A list, and whether the people were enough to keep each of them in one fold."""
+
+    pairs: list[Pair]
+    apart: bool
+
+
 def make_pairs(
     images: Path, count: int | None = None, seed: int = 0, person: str | None = None
-) -> list[Pair]:
+) -> Made:
     """Return `count` distinct pairs in ten equal folds, half of each fold same-person.
 
     Without a count, make 6,000, or as many as the photos allow. `person` is `--person`.
@@ -34,27 +42,28 @@ def make_pairs(
         if count % (2 * FOLDS):
             raise SettingsError(f"ten balanced folds need a multiple of 20 pairs, not {count}")
     people = _people(images, person)
-    repeated = sum(len(photos) > 1 for photos in people)
-    if len(people) < 2 * FOLDS or repeated < FOLDS:
-        raise MaskgenError(
-            f"{images} has {len(people)} people, {repeated} of them with two photos or more. Ten "
-            "folds that share no person need 20 people, 10 of them with two photos or more"
-        )
     rng = rng_for(seed, "pairs")
-    folds = _deal([people[index] for index in rng.permutation(len(people))])
-    most = 2 * FOLDS * min(min(_same_count(fold), _different_count(fold)) for fold in folds)
+    people = [people[index] for index in rng.permutation(len(people))]
+    apart = len(people) >= 2 * FOLDS and sum(len(photos) > 1 for photos in people) >= FOLDS
+    pools, shares = (_deal(people), 1) if apart else ([people], FOLDS)
+    most = 2 * FOLDS * (min(min(_same_count(p), _different_count(p)) for p in pools) // shares)
+    if not most:
+        raise MaskgenError(
+            f"{images} has {len(people)} people, who give {_same_count(people)} same-person and "
+            f"{_different_count(people)} other pairs. Ten folds need ten of each kind: add photos"
+        )
     if count is not None and count > most:
         raise MaskgenError(
-            f"the photos in {images} give {most:,} distinct pairs in ten balanced folds that "
-            f"share no person, not {count:,}: ask for fewer, or add photos"
+            f"the photos in {images} give {most:,} distinct pairs in ten balanced folds"
+            f"{' that share no person' * apart}, not {count:,}: ask for fewer, or add photos"
         )
     each = (count or min(PAIR_COUNT, most)) // (2 * FOLDS)
-    return [
-        Pair(first, second, same, number)
-        for number, fold in enumerate(folds)
-        for same, sample in ((True, _sample_same), (False, _sample_different))
-        for first, second in sorted(sample(fold, each, rng))
-    ]
+    pairs = []
+    for number, pool in enumerate(pools):
+        for same, sample in ((True, _sample_same), (False, _sample_different)):
+            drawn = sorted(sample(pool, each * shares, rng))  # so that people go round the folds
+            pairs += [Pair(*two, same, number + n % shares) for n, two in enumerate(drawn)]
+    return Made(in_fold_order(pairs), apart)
 
 
 def _people(images: Path, person: str | None) -> list[Photos]:

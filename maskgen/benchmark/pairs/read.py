@@ -4,11 +4,15 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from maskgen.benchmark.pairs import rof
+from maskgen.benchmark.pairs.cfp import read_cfp
 from maskgen.benchmark.pairs.pair import Pair, assign_folds
 from maskgen.benchmark.pairs.rows import Half, integer, join_halves, parse_row
+from maskgen.benchmark.pairs.sllfw import read_sllfw
 from maskgen.benchmark.pairs.table import columns, read_table
 from maskgen.benchmark.settings import FOLDS, MAX_FOLDS
 from maskgen.errors import MaskgenError
@@ -20,36 +24,70 @@ _DELIMITERS = "\t;, "
 _HEADER = re.compile(r"(?i)[\t,;]|img|image|path|file|name|photo|first|left|probe|\bb\b|[a-z]_?2\b")
 _LAYOUTS = (
     "expected 'a.jpg b.jpg 1' (MLFW), 'name 1 2' or 'name 1 other 2' (LFW), "
-    "'a.jpg 1' on two lines (CALFW, CPLFW), or more columns under a header"
+    "'a.jpg 1' on two lines (CALFW, CPLFW), 'name/a.jpg' on two lines (SLLFW), "
+    "'name a.jpg other b.jpg' (ROF), or more columns under a header"
 )
 
 
+class Listed(NamedTuple):
+    """Pairs, and the cells of a table's other columns, by heading."""
+
+    pairs: list[Pair]
+    columns: dict[str, list[str]]
+    folds: int = FOLDS
+    """How many folds to cut the pairs into, if they have none."""
+
+
 def read_pairs(path: Path, built: Sequence[Pair] = ()) -> list[Pair]:
-    """Read a pair list of any known layout, in the file's order, with folds.
+    """Read a pair list of any known layout, in the file's order, with folds."""
+    return read_lists([path], built).pairs
+
+
+def read_lists(paths: Sequence[Path], built: Sequence[Pair] = ()) -> Listed:
+    """Read lists as one, in the order given.
 
     No line after the header is ever passed over: one that is not a pair is an error. A list with
     no scenarios of its own takes those of `built`, and one with no folds takes its folds, if it
     has the same pairs.
     """
-    try:
-        pairs, count = _read(path, read_text(path).split("\n"))
-    except csv.Error as error:
-        raise MaskgenError(f"cannot read {path} as a table: {error}") from error
-    if pairs[0].fold >= 0:
+    parts = list(map(_read_file, paths))
+    pairs = [pair for part in parts for pair in part.pairs]
+    if len({pair.fold < 0 for pair in pairs}) > 1:
+        raise MaskgenError(f"only some of {', '.join(map(str, paths))} have folds: give one kind")
+    if pairs and pairs[0].fold >= 0:
         folds = np.unique([pair.fold for pair in pairs], return_inverse=True)[1].tolist()
     elif built and [pair[:3] for pair in pairs] == [pair[:3] for pair in built]:
         folds = [pair.fold for pair in built]
     else:
-        folds = assign_folds(np.array([pair.same for pair in pairs]), count).tolist()
+        folds = assign_folds(np.array([pair.same for pair in pairs], bool), parts[0].folds).tolist()
     known = {} if any(p.scenario for p in pairs) else {p[:3]: p.scenario for p in built}
-    return [
+    folded = [
         Pair(*pair[:3], fold, known.get(pair[:3], pair.scenario))
         for pair, fold in zip(pairs, folds, strict=True)
     ]
+    others = {
+        heading: [cell for p in parts for cell in p.columns.get(heading, [""] * len(p.pairs))]
+        for part in parts
+        for heading in part.columns
+    }
+    return Listed(folded, others)
 
 
-def _read(path: Path, lines: list[str]) -> tuple[list[Pair], int]:
-    """Return the pairs, and how many folds to cut them into if they have none."""
+def _read_file(path: Path) -> Listed:
+    if path.is_dir():
+        return Listed(read_cfp(path), {})
+    if path.suffix.lower() == ".mat":
+        raise MaskgenError(
+            f"{path}: MATLAB files are not read. For AgeDB-30, score insightface's agedb_30.bin, "
+            "or make a list of your own with make-pairs"
+        )
+    try:
+        return _read(path, read_text(path).split("\n"))
+    except csv.Error as error:
+        raise MaskgenError(f"cannot read {path} as a table: {error}") from error
+
+
+def _read(path: Path, lines: list[str]) -> Listed:
     start = next((n for n, line in enumerate(lines) if _is_row(line)), None)
     if start is None:
         raise MaskgenError(f"{path} holds no pairs: {_LAYOUTS}")
@@ -65,13 +103,38 @@ def _read(path: Path, lines: list[str]) -> tuple[list[Pair], int]:
     # A row may have blank cells, and a title may have many.
     named = delimiter != " " and any(columns(header))
     wide = sum(map(bool, first)) > 3 or (named and sum(map(bool, header)) > 3)
-    if header and wide and sum(map(is_image_name, first)) >= 2:
-        return read_table(path, header, _records(lines, start, delimiter, len(header))), FOLDS
-    rows = _plain_rows(path, lines, start, headers)
-    pairs = [row for row in rows.values() if isinstance(row, Pair)] or join_halves(path, rows)
+    pairs = [] if header and columns(header)[0] else _unlabelled(path, lines, start, delimiter)
+    if not pairs:
+        if header and wide and sum(map(is_image_name, first)) >= 2:
+            return Listed(*read_table(path, header, _records(lines, start, delimiter, len(header))))
+        rows = _plain_rows(path, lines, start, headers)
+        pairs = [row for row in rows.values() if isinstance(row, Pair)] or join_halves(path, rows)
     counts = (list(map(integer, re.findall(r'[^\s,;"]+', line))) for line in above)
     promised = next((numbers for numbers in counts if all(numbers) and len(numbers) <= 2), [])
-    return pairs, _check_count(path, list(filter(None, promised)), len(pairs))
+    return Listed(pairs, {}, _check_count(path, list(filter(None, promised)), len(pairs)))
+
+
+def _unlabelled(path: Path, lines: list[str], start: int, delimiter: str) -> list[Pair]:
+    """Read a layout in which the people take the place of a label. Any other gives no pairs."""
+    rows = {n: s for n, s in enumerate(lines[start:], start + 1) if _has_cells(s)}
+    rows = {number: line for number, line in rows.items() if not _is_comment(line)}
+    alone = rows[start + 1].strip(_DELIMITERS + '"')
+    if is_image_name(alone) and sum(map(is_image_name, re.split(r'[\s,;"]+', alone))) == 1:
+        return read_sllfw(path, {n: _tidy([s.strip(_DELIMITERS + '"')]) for n, s in rows.items()})
+
+    def cells(line: str) -> list[str]:
+        return _split(line.strip(_DELIMITERS), delimiter)
+
+    def form(line: str) -> list[bool]:
+        return list(map(is_image_name, cells(line)))
+
+    # `1 a.jpg b.jpg` has a label, unless other rows show that it is a person's number.
+    if form(lines[start]) in (rof.ONE, rof.TWO) and (
+        any(form(line) == rof.TWO and not parse_row(_by_suffix(line), []) for line in rows.values())
+        or not any(parse_row(way, []) for line in rows.values() for way in _splits(line))
+    ):
+        return rof.read_rof(path, {number: cells(line) for number, line in rows.items()})
+    return []
 
 
 def _plain_rows(
@@ -125,13 +188,17 @@ def _splits(line: str) -> Iterator[list[str]]:
     line = line.strip().lstrip(",;")
     for delimiter in filter(line.__contains__, _DELIMITERS):
         yield [cell for cell in _split(line, delimiter) if cell or delimiter != "\t"]
-    # Spaces both between and inside names: an image's name ends with its suffix.
+    yield _by_suffix(line)
+
+
+def _by_suffix(line: str) -> list[str]:
+    """Cut a row with spaces both between and inside names: an image's ends with its suffix."""
     words, cells, start = line.split(), [], 0
     for end, word in enumerate(words, 1):
         if is_image_name(word):
             cells.append(" ".join(words[start:end]))
             start = end
-    yield cells + words[start:]
+    return cells + words[start:]
 
 
 def _has_cells(line: str) -> bool:

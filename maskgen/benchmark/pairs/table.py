@@ -27,8 +27,10 @@ def columns(header: list[str]) -> list[list[int]]:
     ]
 
 
-def read_table(path: Path, header: list[str], rows: Mapping[int, list[str]]) -> list[Pair]:
-    """Read each line's cells. The first row shows which two columns hold the images."""
+def read_table(
+    path: Path, header: list[str], rows: Mapping[int, list[str]]
+) -> tuple[list[Pair], dict[str, list[str]]]:
+    """Return the pairs and the other columns. The first row shows which two hold the images."""
     first = next(iter(rows.values()))
     images = [index for index, cell in enumerate(first) if is_image_name(cell)]
     if len(first) == len(header) + 1 and images[0]:  # R gives its row names no heading
@@ -58,4 +60,9 @@ def read_table(path: Path, header: list[str], rows: Mapping[int, list[str]]) -> 
         names, scenario = [cells[i] for i in images], cells[scenarios[0]] if scenarios else ""
         return Pair(names[0], names[1], all(same.values()), fold or 0, scenario)
 
-    return [pair(number, cells) for number, cells in rows.items()]
+    others = {
+        heading: [cells[index] if index < len(cells) else "" for cells in rows.values()]
+        for index, heading in enumerate(header)
+        if heading and index not in images
+    }
+    return [pair(number, cells) for number, cells in rows.items()], others
