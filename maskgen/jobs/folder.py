@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -84,7 +85,10 @@ class RunFolder:
 
     @contextmanager
     def try_lock(self, shared: bool = False, mark: bool = True) -> Iterator[bool]:
-        """Give whether the folder could be locked. A run that is refused leaves no trace."""
+        """Give whether the folder could be locked. A run that is refused leaves no trace.
+
+        With `mark`, the lock file has a byte in it, by which a share knows a run that is no share.
+        """
         path = self.state / _LOCK
         made = [self.state, *(folder for folder in self.state.parents if not folder.exists())]
         tidy = not path.exists()
@@ -99,13 +103,14 @@ class RunFolder:
         if not file:
             yield read_only
             return
+        size = file.seek(0, os.SEEK_END)
         try:
-            file.truncate(0)
-            file.write(b"1" * (mark and not shared))
+            file.truncate(int(mark and not shared))
             yield True
             tidy = True
         finally:
             with suppress(OSError):
+                file.truncate(size)
                 if shared:
                     file.close()
                 if tidy and (last := try_lock(path) if shared else file):

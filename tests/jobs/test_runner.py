@@ -261,6 +261,14 @@ def test_shares_at_once_are_one_run_unless_their_settings_differ(source, tmp_pat
     assert contents(tmp_path / "out") == contents(tmp_path / "fresh")
 
 
+def test_a_refused_share_leaves_the_lock_of_a_killed_run_as_it_was(source, tmp_path):
+    run(source, tmp_path / "out")
+    before = contents(write(tmp_path / "out", {".maskgen/lock": b"\0"}))
+    with pytest.raises(MaskgenError, match="seed was"):
+        run(source, tmp_path / "out", shard=(1, 2), seed=1)
+    assert contents(tmp_path / "out") == before
+
+
 def test_an_incomplete_job_array_names_its_missing_shares(source, tmp_path):
     out = tmp_path / "out"
     assert run(source, out, shard=(4, 5)).missing == [0, 1, 2]
