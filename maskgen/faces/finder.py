@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from maskgen.faces.frame import Frame
 from maskgen.faces.networks import SMALL_LEVEL, Fit, Proposal, Pyramid
 
@@ -13,7 +15,7 @@ PLAUSIBLE = 0.1
 SMALLEST_FACE, SMALLEST_PICTURE = 14, 12
 
 _PROPOSED, _LIKELY, _CERTAIN = 0.2, 0.6, 0.8  # scores of the detector
-_HOPELESS, _BEYOND_DOUBT = 0.02, 0.95  # confidences
+_HOPELESS, _BEYOND_DOUBT, _CLOSE_FIT = 0.02, 0.95, 0.985  # confidences
 _SETTLED = 0.13  # how far a fit may lie from its frame, before it is made again from there
 _MOST_FITS = 4
 _MOST_PIXELS = 4e6  # of one level
@@ -28,7 +30,8 @@ def refine(pyramid: Pyramid, frame: Frame, any_roll: bool = False) -> Fit:
         start = Frame(frame.centre, frame.edge * turn)
         for _ in range(_MOST_FITS):
             fit = pyramid.fit(start)
-            if start.distance(fit.frame) < _SETTLED or fit.confidence < _HOPELESS:
+            near = _SETTLED * (1.5 if fit.confidence >= _CLOSE_FIT else 1)
+            if start.distance(fit.frame) < near or fit.confidence < _HOPELESS:
                 break
             start = fit.frame
         if fit.confidence >= _BEYOND_DOUBT and not fit.wears_mask:  # which may be a forehead
@@ -59,6 +62,11 @@ def _merit(fit: Fit) -> float:
     return fit.frame.size**3 * fit.confidence / (1.005 - fit.confidence)
 
 
+def _explains(fit: Fit, frame: Frame) -> bool:
+    """Tell whether a proposal on a face is that face again, and not a larger one that holds it."""
+    return fit.confidence >= _BEYOND_DOUBT and frame.size < 1.3 * fit.frame.size
+
+
 class Finder:
     """The search of one photo."""
 
@@ -66,6 +74,7 @@ class Finder:
         self.pyramid = pyramid
         self.fits: list[Fit] = []
         """The faces, the most prominent first."""
+        self._frames = np.zeros((2, 0), complex)  # of the fits, so that a crowd is checked at once
         self._doubtful: list[Frame] = []
         self._passed_over: list[Frame] = []
 
@@ -74,7 +83,7 @@ class Finder:
         for level in levels(self.pyramid, 0.5 if everyone else 1):
             proposals = self.pyramid.propose(level, _PROPOSED)
             for proposal in sorted(proposals, key=lambda proposal: -proposal.score):
-                if any(self._explains(fit, proposal.frame) for fit in self.fits):
+                if any(_explains(self.fits[n], proposal.frame) for n in self._at(proposal.frame)):
                     continue
                 if everyone or self._rank(proposal.frame) * _OUTSHONE > self._best():
                     self._try(proposal)
@@ -82,17 +91,19 @@ class Finder:
                     self._passed_over.append(proposal.frame)
             if self.fits and not everyone and self._is_decided(level):
                 break
+        self.fits.sort(key=lambda fit: -self._rank(fit.frame))
         return self
 
-    @staticmethod
-    def _explains(fit: Fit, frame: Frame) -> bool:
-        """Tell whether a proposal is this face again, and not a larger one that holds it."""
-        sure = fit.confidence >= _BEYOND_DOUBT
-        return sure and fit.frame.overlaps(frame) and frame.size < 1.3 * fit.frame.size
+    def _at(self, frame: Frame) -> list[int]:
+        """Return the places in `fits` of those that overlap a frame."""
+        return frame.overlaps(Frame(*self._frames)).nonzero()[0].tolist() if self.fits else []
+
+    def _subject(self) -> Fit:
+        return max(self.fits, key=lambda fit: self._rank(fit.frame))
 
     def _is_decided(self, level: float) -> bool:
         height, width = self.pyramid.shape
-        subject, first = self.fits[0], next(levels(self.pyramid))
+        subject, first = self._subject(), next(levels(self.pyramid))
         central = abs(subject.frame.centre - complex(width, height) / 2) < subject.frame.size / 2
         if first <= level < self.pyramid.coarsest:  # a larger face may still be unseen
             large = subject.frame.size > 0.33 * min(height, width)
@@ -105,16 +116,21 @@ class Finder:
             if proposal.score >= _LIKELY and fit.confidence >= PLAUSIBLE:
                 self._doubtful.append(proposal.frame)
         elif fit.frame.size >= min(SMALLEST_FACE, min(self.pyramid.shape) / 3):
-            rivals = [other for other in self.fits if other.frame.overlaps(fit.frame)]
-            if all(_merit(fit) > _merit(rival) for rival in rivals):
-                self.fits = [other for other in self.fits if other not in rivals] + [fit]
-                self.fits.sort(key=lambda fit: -self._rank(fit.frame))
+            rivals = self._at(fit.frame)
+            if all(_merit(fit) > _merit(self.fits[rival]) for rival in rivals):
+                for rival in reversed(rivals):
+                    del self.fits[rival]
+                    self._frames = np.delete(self._frames, rival, axis=1)
+                self.fits.append(fit)
+                self._frames = np.concatenate(
+                    [self._frames, [[fit.frame.centre], [fit.frame.edge]]], 1
+                )
 
     def _rank(self, frame: Frame) -> float:
         return prominence(frame, self.pyramid.shape)
 
     def _best(self) -> float:
-        return self._rank(self.fits[0].frame) if self.fits else 0
+        return self._rank(self._subject().frame) if self.fits else 0
 
     def outshines(self, frame: Frame) -> bool:
         """Tell whether something else that may be a face is clearly the subject instead."""

@@ -1,7 +1,7 @@
 """The turned square that holds a face. Points here are complex numbers, x + iy."""
 
 import cmath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,9 +41,10 @@ class Frame(NamedTuple):
         x, y, half = self.centre.real, self.centre.imag, self.size / 2
         return x - half, y - half, x + half, y + half
 
-    def overlaps(self, other: "Frame") -> bool:
-        """Tell whether the two are too close to be different faces."""
-        return abs(self.centre - other.centre) < 0.45 * max(self.size, other.size)
+    def overlaps(self, other: "Frame") -> Any:
+        """Tell whether the two are too close to be different faces. `other` may hold arrays."""
+        gap = abs(self.centre - other.centre) / 0.45
+        return (gap < self.size) | (gap < other.size)
 
     def to_crop(self) -> Points:
         """Return the (2, 3) matrix from the photo to the landmark network's input."""

@@ -26,6 +26,8 @@ from maskgen import read_image
 # Steps and learning rate, for each stage.
 STAGES = [
     {"detector": (3000, 0.02), "landmarks": (2500, 0.02)},
+    {"detector": (14000, 0.015), "landmarks": (6000, 0.015)},
+    {"landmarks": (16000, 0.01)},
 ]
 
 
@@ -71,7 +73,9 @@ class Recipe:
         steps = {"labels": self.label, "scenes": self.scenes, "faces": self.taught}
         for number, stage in enumerate(STAGES, 1):
             if number > 1:
-                steps |= {f"self-taught-{number}": self.self_taught, f"mined-{number}": self.mine}
+                steps[f"mined-{number}"] = self.mine
+            if number > 2:  # before that, the network's own labels are too rough
+                steps[f"self-taught-{number}"] = self.self_taught
             for name, (count, rate) in stage.items():
                 count = max(round(count * self.given.length), 1)
                 steps[f"{name}-{number}"] = partial(train, self.run, name, count, rate, number)
