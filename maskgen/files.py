@@ -92,14 +92,15 @@ def check_output(
         )
 
 
-def format_table(rows: Iterable[Iterable[object]]) -> bytes:
-    """Return rows as tab-separated UTF-8, in which no cell starts a spreadsheet formula.
+def format_table(rows: Iterable[Iterable[object]], delimiter: str = "\t") -> bytes:
+    """Return rows as UTF-8 text, in which no cell starts a spreadsheet formula.
 
     Such a cell gets `./` in front if it is a `PurePath`, so that any tool still finds the file,
     and `'` otherwise. `plain_cell` undoes both.
     """
     text = io.StringIO()
-    csv.writer(text, "excel-tab", lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
+    writer.writerows(map(_cell, row) for row in rows)
     return text.getvalue().encode()
 
 

@@ -25,8 +25,10 @@ from maskgen.benchmark.alignment import (
 from maskgen.benchmark.metrics import check_folds
 from maskgen.benchmark.pairs import Pair, assign_folds, read_lists, read_pairs
 from maskgen.benchmark.pairs.binfile import read_bin
+from maskgen.benchmark.pairs.make import make_pairs
 from maskgen.benchmark.points import cut_at_centre, read_points, stored_points
 from maskgen.benchmark.settings import EvalSettings
+from maskgen.containers.sources import list_images
 from maskgen.errors import MaskgenError, SettingsError, UnreadableError
 from maskgen.images import Photo, Points, decode
 
@@ -145,12 +147,15 @@ def open_benchmark(
     landmarks: str | Path | None = None,
     settings: EvalSettings = _DEFAULTS,
 ) -> Benchmark:
-    """Open a folder with a pair list, or an insightface `.bin`. Every image must be there."""
+    """Open a folder with a pair list, or an insightface `.bin`. Every image must be there.
+
+    For `all_pairs`, a folder with no list gives all its images, and the list of `make-pairs`.
+    """
     path = Path(path)
     if landmarks and (settings.aligned or settings.whole):
         raise SettingsError("--landmarks has no use beside --aligned or --whole: give only one")
     if path.is_dir():
-        benchmark = _open_folder(path, pairs, landmarks)
+        benchmark = _open_folder(path, pairs, landmarks, settings)
     elif not path.exists():
         raise MaskgenError(f"{path} does not exist")
     elif path.suffix.lower() != ".bin":
@@ -197,11 +202,21 @@ def _check_sample(benchmark: Benchmark, landmarks: str | Path | None, aligned: b
     return replace(benchmark, crop_sizes=frozenset(filter(None, sizes)))
 
 
-def _open_folder(path: Path, pairs: locate.PairLists, landmarks: str | Path | None) -> Benchmark:
-    lists, root = locate.require_pair_lists(path, pairs), locate.benchmark_root(path)
+def _open_folder(
+    path: Path, pairs: locate.PairLists, landmarks: str | Path | None, settings: EvalSettings
+) -> Benchmark:
+    root = locate.benchmark_root(path)
     built = (root / locate.PROTOCOL).is_file()
-    listed, columns, _ = read_lists(lists, read_pairs(root / locate.PROTOCOL) if built else ())
-    names = (name for pair in listed for name in pair[:2])
+    if settings.all_pairs and not (
+        pairs or (path / locate.ORIGIN).is_dir() or locate.find_pair_lists(path)
+    ):
+        lists: list[Path] = []
+        columns: dict[str, list[str]] = {}
+        listed, names = make_pairs(path, person=settings.person).pairs, list_images(path)
+    else:
+        lists = locate.require_pair_lists(path, pairs)
+        listed, columns, _ = read_lists(lists, read_pairs(root / locate.PROTOCOL) if built else ())
+        names = [name for pair in listed for name in pair[:2]]
     files = locate.find_images(path, names, aligned=not landmarks)
     if landmarks:
         points = read_points(Path(landmarks), files)

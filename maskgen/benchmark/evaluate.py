@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from maskgen.benchmark import locate
 from maskgen.benchmark.alignment import Located, arcface_points
+from maskgen.benchmark.audit.plan import Audit
+from maskgen.benchmark.audit.vectors import Embedded, Vectors
 from maskgen.benchmark.datasets import Benchmark, Placed, open_benchmark
 from maskgen.benchmark.metrics import compute_metrics
 from maskgen.benchmark.pairs import Pair
@@ -23,8 +25,6 @@ from maskgen.jobs.progress import Progress, silent
 from maskgen.models.crop import hide_below
 from maskgen.models.embedder import Embedder, EmbedFunction
 from maskgen.models.registry import REFERENCE, load_model
-
-Vectors = NDArray[np.float32]
 
 _DEFAULTS = EvalSettings()
 _PAIRS_AT_ONCE = 2048
@@ -47,8 +47,9 @@ def evaluate_pairs(
         model: whatever `--model` takes, an `Embedder`, or any function from aligned faces,
             (N, 112, 112, 3) RGB `uint8`, to embeddings, (N, D).
         pairs: a pair list, or several to read as one. The default is the folder's own.
-        settings: how faces reach the model, and how its embeddings are compared.
-        baseline: the same pairs without masks, which adds the drop in accuracy.
+        settings: how faces reach the model, how embeddings are compared, and what is measured.
+        baseline: the same pairs without masks, which adds the drop in accuracy, and the error
+            rates at its thresholds.
         landmarks: a table of points to align the images by.
         progress: called with the count of images done.
 
@@ -72,6 +73,8 @@ def open_baseline(
 ) -> Benchmark:
     """Open the unmasked form of a benchmark, under the given list, its own, or the masked one's."""
     path = Path(path)
+    if masked.path.is_dir() and not masked.pair_lists:
+        raise MaskgenError(f"--baseline needs a pair list: run make-pairs on {masked.path}")
     if path.is_dir():
         pairs = pairs or locate.find_pair_lists(path) or masked.pair_lists
     baseline = open_benchmark(path, pairs if path.is_dir() else None, settings=settings)
@@ -101,19 +104,35 @@ def evaluate(
     """Score several models, reading and aligning each image once for all of them."""
     total = len(benchmark.images) + (len(baseline.images) if baseline else 0)
     report = progress or silent
-    results = _score(benchmark, models, settings, lambda n: report("scoring", n, total, ""))
+    audit = Audit(benchmark, settings, baseline is not None)
+    people = audit.images.person[audit.images.sides], audit.images.names is not None
+    scored = _score(benchmark, models, settings, people, lambda n: report("scoring", n, total, ""))
     # A build's labels are known. Its masks are chosen to mislead, so a weak model may defy them.
     known = all(
         p.scenario in SCENARIOS and p.scenario.startswith("same") == p.same for p in benchmark.pairs
     )
     if settings.labels == "check" and not known:
-        _check_labels(results)
+        _check_labels([result for result, _ in scored])
     if baseline is None:
-        return results
+        return [
+            replace(result, groups=audit.groups, **audit.measure(seen, None)[0])
+            for result, seen in scored
+        ]
     first = len(benchmark.images)
     baseline = replace(baseline, pairs=[baseline.pairs[n] for n in _match(benchmark, baseline)])
-    cleans = _score(baseline, models, settings, lambda n: report("scoring", first + n, total, ""))
-    return [replace(result, baseline=clean) for result, clean in zip(results, cleans, strict=True)]
+    cleans = _score(
+        baseline, models, settings, people, lambda n: report("scoring", first + n, total, "")
+    )
+    place = {name: index for index, name in enumerate(baseline.images)}
+    unmasked = np.zeros(first, np.intp)  # each image's place among the baseline's
+    unmasked[audit.images.sides] = [(place[p.first], place[p.second]) for p in baseline.pairs]
+    results = []
+    for (result, seen), (clean, bare) in zip(scored, cleans, strict=True):
+        here, there = audit.measure(seen, replace(bare, rows=bare.rows[unmasked]))
+        results.append(
+            replace(result, groups=audit.groups, baseline=replace(clean, **there), **here)
+        )
+    return results
 
 
 def _check_labels(results: Sequence[Result]) -> None:
@@ -184,8 +203,9 @@ def _score(
     benchmark: Benchmark,
     models: Sequence[Embedder],
     settings: EvalSettings,
+    people: tuple[NDArray[np.intp], bool],
     report: Callable[[int], None],
-) -> list[Result]:
+) -> list[tuple[Result, Embedded]]:
     placed: dict[str, Placed] = {}
     runs = [_Run(model, settings.metric or model.metric) for model in models]
     faces, filled = benchmark.distinct_faces(placed), 0
@@ -203,8 +223,11 @@ def _score(
     ways = {name: at.how for name, at in placed.items()}
     pairs = benchmark.pairs
     rows = np.array([(placed[pair.first].row, placed[pair.second].row) for pair in pairs])
-    return [
-        Result(
+    each = np.array([at.row for at in placed.values()])
+    scored = []
+    for run in runs:
+        assert run.vectors is not None
+        result = Result(
             dataset=benchmark.path,
             pair_list=benchmark.pair_list,
             model=run.model,
@@ -217,9 +240,15 @@ def _score(
             cut_at_centre=faceless,
             self_pairs=[pairs[n] for n in np.flatnonzero(rows[:, 0] == rows[:, 1])],
             model_seconds=run.seconds,
+            images=list(placed),
+            embeddings=run.vectors[each],
+            people=people[0],
+            people_known=people[1],
         )
-        for run in runs
-    ]
+        # The first image of each picture stands for it, so that one copy of the vectors is kept.
+        firsts = np.unique(each, return_index=True)[1]
+        scored.append((result, Embedded(result.embeddings, firsts[each], run.metric)))
+    return scored
 
 
 def _match(masked: Benchmark, clean: Benchmark) -> list[int]:

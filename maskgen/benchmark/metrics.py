@@ -111,22 +111,6 @@ def compute_metrics(scores: ArrayLike, same: ArrayLike, folds: ArrayLike) -> Met
     )
 
 
-def paired_drop(
-    baseline: NDArray[np.bool_], correct: NDArray[np.bool_], folds: NDArray[np.integer]
-) -> tuple[float, float, float]:
-    """Return the fall in accuracy between two runs on the same pairs, and its 95% interval.
-
-    Each pair is compared with itself, so pairs that both runs get right or wrong add no noise.
-    """
-    sizes = np.bincount(folds)
-    weights = 1 / (np.count_nonzero(sizes) * sizes[folds])
-    change = 100.0 * (baseline.astype(int) - correct)
-    drop = float(weights @ change)
-    variance = np.sum((weights * (change - drop)) ** 2) * len(change) / max(len(change) - 1, 1)
-    margin = 1.96 * float(np.sqrt(variance))
-    return drop, drop - margin, drop + margin
-
-
 def _passed(ranked: Floats, same: NDArray[np.bool_]) -> tuple[NDArray[np.intp], ...]:
     """Return each cut between unequal sorted scores, and the negatives and positives below it."""
     cuts = np.flatnonzero(np.r_[True, ranked[1:] > ranked[:-1], True])

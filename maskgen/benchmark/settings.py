@@ -1,6 +1,8 @@
 """How benchmarks are built and scored. Each default stands here, once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from maskgen.errors import SettingsError
 from maskgen.settings import (
@@ -47,7 +49,7 @@ class BuildSettings:
 
 @dataclass(frozen=True)
 class EvalSettings:
-    """How faces reach a model, and how its embeddings are compared.
+    """How faces reach a model, how its embeddings are compared, and what is measured.
 
     Attributes:
         flip: average each face's embedding with that of its mirror image.
@@ -57,6 +59,10 @@ class EvalSettings:
         batch_size: faces in one call of a model.
         whole: resize each image as it is, with no search and no check.
         labels: "check" refuses labels that look reversed. "keep" and "reverse" settle the doubt.
+        by: fields to break the results down by, or files with a table of people and groups.
+        all_pairs: also compare every image with every other.
+        identify: also search for the masked images in a gallery of bare ones.
+        person: who an image shows, as `--person`. The default is a rule that fits the labels.
 
     >>> EvalSettings(crop=0.3).flip
     False
@@ -69,8 +75,14 @@ class EvalSettings:
     batch_size: int = 64
     whole: bool = False
     labels: str = "check"
+    by: Sequence[str | Path] = ()
+    all_pairs: bool = False
+    identify: bool = False
+    person: str | None = None
 
     def __post_init__(self) -> None:
+        by = [self.by] if isinstance(self.by, str | Path) else self.by
+        object.__setattr__(self, "by", tuple(by))
         check_choice("labels", self.labels, LABELS)
         if self.whole and (self.aligned or self.crop is not None):
             raise SettingsError(

@@ -41,9 +41,25 @@ def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> tuple[f
 @click.option(
     "--crop", type=float, metavar="P", help="Hide all below P eye distances under the eyes."
 )
-@click.option("--baseline", type=options.EXISTING, help="The same pairs unmasked: adds the drop.")
+@click.option(
+    "--baseline",
+    type=options.EXISTING,
+    help="The same pairs unmasked: adds the drop, and the error rates at its thresholds.",
+)
+@click.option(
+    "--by",
+    multiple=True,
+    metavar="FIELD|FILE",
+    help="Break the results down by a field of the manifest, a column of the pair list, or a "
+    "table of people and groups. It may be repeated.",
+)
+@click.option("--all-pairs", is_flag=True, help="Also compare every image with every other.")
+@click.option("--identify", is_flag=True, help="Also search a bare gallery for the masked images.")
+@options.person
 @click.option("--json", "json_path", type=_NEW_FILE, help="Also write the results as JSON.")
 @click.option("--report", type=_NEW_FILE, help="Also write an HTML page with charts and errors.")
+@click.option("--scores", type=_NEW_FILE, help="Also write each pair's scores as CSV.")
+@click.option("--embeddings", type=_NEW_FILE, help="Also write each image's embeddings as .npz.")
 @landmarks
 @aligned
 @whole
@@ -73,11 +89,13 @@ def command(
     baseline: Path | None,
     json_path: Path | None,
     report: Path | None,
+    scores: Path | None,
+    embeddings: Path | None,
     landmarks: Path | None,
     device: str,
     **values: Any,
 ) -> None:
-    """Score models by 10-fold verification.
+    """Score and audit models by 10-fold verification.
 
     DATASET is the output of build-mlfw, the published MLFW, an insightface .bin, or any folder of
     images with a pair list. --mean, --std, --channels and --input-size change the preprocessing
@@ -85,28 +103,35 @@ def command(
     """
     from maskgen.benchmark.datasets import open_benchmark
     from maskgen.benchmark.evaluate import evaluate, open_baseline
+    from maskgen.benchmark.report.data import holds_scores_of, write_embeddings, write_scores
     from maskgen.benchmark.report.tables import format_results
     from maskgen.benchmark.results import to_json
     from maskgen.files import check_output, write_bytes
     from maskgen.models.registry import load_models, model_file
 
-    if report and json_path and report.resolve() == json_path.resolve():
-        raise SettingsError("--json and --report need different names")
+    outputs = list(filter(None, (json_path, report, scores, embeddings)))
+    if len({output.resolve() for output in outputs}) < len(outputs):
+        raise SettingsError("--json, --report, --scores and --embeddings need different names")
     settings = options.build(EvalSettings, values)
     preprocessing = options.build(Preprocessing, values)
     benchmark = open_benchmark(dataset, pairs, landmarks, settings)
     clean = open_baseline(baseline, benchmark, pairs, settings) if baseline else None
-    inputs = [landmarks, *map(model_file, specs)]
+    inputs = [landmarks, *map(Path, settings.by), *map(model_file, specs)]
     for opened in filter(None, (benchmark, clean)):
         inputs += opened.files()
-    for output in filter(None, (json_path, report)):
-        check_output(output, "eval-pairs", values["overwrite"], filter(None, inputs))
+    for output in outputs:
+        own = output == scores and output.is_file() and holds_scores_of(output, benchmark.pairs)
+        check_output(output, "eval-pairs", own or values["overwrite"], filter(None, inputs))
     models = load_models(specs, device, preprocessing, values["mixed_precision"])
     with options.progress_bar() as progress:
         results = evaluate(benchmark, models, settings, clean, progress)
     click.echo(click.format_filename(format_results(results)))
     if json_path:
         write_bytes(json_path, json.dumps(to_json(results), indent=2).encode() + b"\n")
+    if scores:
+        write_scores(scores, results)
+    if embeddings:
+        write_embeddings(embeddings, results)
     if report:
         from maskgen.benchmark.report.page import write_report
 

@@ -218,7 +218,11 @@ def test_a_baseline_is_matched_pair_by_pair(tmp_path, crops):
     other = shutil.copytree(crops, tmp_path / "other")
     write_list(other / "pairs.txt", sorted(pair_rows(), key=lambda row: -row[2]))
     result = evaluate_pairs(crops, tiny_embed, baseline=other)
-    assert result.accuracy < 100 and result.drop == {"drop": 0, "drop_interval": [0, 0]}
+    assert result.accuracy < 100 and result.drop == {
+        "drop": 0,
+        "drop_interval": [0, 0],
+        "drop_p": 1,
+    }
     write_list(other / "pairs.txt", pair_rows()[4:] + pair_rows()[:4])
     with pytest.raises(MaskgenError, match="has other pairs"):
         evaluate_pairs(crops, tiny_embed, baseline=other)
@@ -275,7 +279,7 @@ def test_the_page_is_self_contained_and_keeps_names_as_text(page):
     assert "&lt;script&gt;x&amp;y" in text and "<script" not in text
     sources = re.findall(r'(?:src|href)="([^"]*)"', text)
     assert sources and all(source.startswith("data:image/jpeg") for source in sources)
-    assert (text.count("<polyline"), text.count("<polygon")) == (4, 2)
+    assert (text.count("<polyline"), text.count("<polygon")) == (6, 2)
     assert not re.search(r'points="[^"]*(nan|inf)', text)
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from maskgen.benchmark.metrics import compute_metrics, paired_drop
+from maskgen.benchmark.metrics import compute_metrics
 from maskgen.errors import MaskgenError
 
 
@@ -69,13 +69,3 @@ def test_the_scores_are_left_as_they_were():
 def test_what_cannot_be_scored_gives_no_number(scores, same, folds, message):
     with pytest.raises(MaskgenError, match=message):
         compute_metrics(scores, same, folds)
-
-
-def test_the_drop_has_the_interval_of_a_paired_test():
-    rng = np.random.default_rng(0)
-    clean = rng.random(6000) < 0.8
-    masked = clean ^ (rng.random(6000) < 0.05)
-    drop, *interval = paired_drop(clean, masked, np.arange(6000) // 600)
-    assert drop == pytest.approx(100 * (clean.mean() - masked.mean()))
-    expected = stats.ttest_rel(100.0 * clean, 100.0 * masked).confidence_interval()
-    assert interval == pytest.approx(list(expected), abs=1e-3)

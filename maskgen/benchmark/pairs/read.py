@@ -73,6 +73,16 @@ def read_lists(paths: Sequence[Path], built: Sequence[Pair] = ()) -> Listed:
     return Listed(folded, others)
 
 
+def read_cells(path: Path) -> list[list[str]]:
+    """Cut any table into cells, at the delimiter that most of its lines have."""
+    lines = [line for line in read_text(path).split("\n") if not line.lstrip().startswith("#")]
+    uses = {mark: sum(mark in line for line in lines) for mark in _DELIMITERS[:-1]}
+    delimiter = max(uses, key=uses.__getitem__)
+    if 2 * uses[delimiter] < sum(map(_has_cells, lines)):
+        delimiter = " "
+    return [cells for line in lines if (cells := _split(line, delimiter))]
+
+
 def _read_file(path: Path) -> Listed:
     if path.is_dir():
         return Listed(read_cfp(path), {})

@@ -1,4 +1,4 @@
-"""One self-contained HTML page: tables, ROC curves, score histograms and the worst pairs."""
+"""One self-contained HTML page: headlines, tables, curves, score histograms and the worst pairs."""
 
 import base64
 import math
@@ -13,6 +13,7 @@ import numpy as np
 
 from maskgen import __version__
 from maskgen.benchmark.datasets import Benchmark
+from maskgen.benchmark.report.headline import headlines
 from maskgen.benchmark.report.tables import tables
 from maskgen.benchmark.results import Result
 from maskgen.files import signature, write_bytes
@@ -38,7 +39,9 @@ def write_report(path: Path, benchmark: Benchmark, results: Sequence[Result]) ->
     page = environment.from_string(source).render(
         title=benchmark.path.resolve().name,
         results=results,
+        headlines=list(map(headlines, results)),
         tables=tables(results),
+        dets=[_det(results, every) for every in (False, True) if results[0].all_pairs or not every],
         rocs=[_roc(results, log) for log in (True, False)],
         histograms=[_histogram(result) for result in results],
         worst=[_worst(result) for result in results],
@@ -66,8 +69,41 @@ def _roc(results: Sequence[Result], log: bool) -> dict[str, Any]:
             steps = _points(np.repeat(x, 2)[1:], np.repeat(tar, 2)[:-1])
             lines.append({"points": steps, "colour": colour % 6, "dashed": run is not result})
     percents = [(share / 100, f"{share}%") for share in range(0, 101, 20)]
-    powers = [(1 - n / decades, f"{100 / 10**n:g}%") for n in range(decades + 1)]
-    return {"lines": lines, "x": powers if log else percents, "y": percents, "log": log}
+    return {"lines": lines, "x": _powers(decades) if log else percents, "y": percents, "log": log}
+
+
+def _det(results: Sequence[Result], every: bool) -> dict[str, Any]:
+    """Plot one error rate against the other, both on log axes: for the list, or for every pair."""
+    curves = []
+    for colour, result in enumerate(results):
+        for run in filter(None, (result.baseline, result)):
+            far, tar = run.metrics.roc.T
+            rates = (
+                np.reshape(run.all_pairs["det"], (-1, 2)) / 100
+                if every and run.all_pairs
+                else np.c_[far, 1 - tar]
+            )
+            curves.append((rates, {"colour": colour % 6, "dashed": run is not result}))
+    seen = np.concatenate([rates for rates, _ in curves])
+    least = seen.min(axis=0, where=seen > 1e-12, initial=0.1)
+    decades = np.ceil(-np.log10(least) - 1e-9).astype(int)
+    lines = []
+    for rates, style in curves:
+        x, y = (1 + np.log10(np.maximum(rates[rates[:, 0] > 0], 10.0**-decades)) / decades).T
+        lines.append(style | {"points": _points(np.repeat(x, 2)[1:], np.repeat(y, 2)[:-1])})
+    return {"lines": lines, "x": _powers(decades[0]), "y": _powers(decades[1]), "every": every}
+
+
+def _powers(decades: int) -> list[tuple[float, str]]:
+    """Label a log axis that ends at 100%."""
+    small = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+    return [
+        (
+            1 - n / decades,
+            f"{100 / 10**n:g}%" if decades < 6 else "10⁻" + str(n).translate(small) if n else "1",
+        )
+        for n in range(decades + 1)
+    ]
 
 
 def _histogram(result: Result) -> dict[str, Any]:

@@ -1,0 +1,155 @@
+"""`--by`: sort the pairs by a column of their list, a field of the manifest, or their people."""
+
+import csv
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from maskgen.benchmark.audit.catalogue import Catalogue, Fields
+from maskgen.benchmark.datasets import Benchmark
+from maskgen.benchmark.locate import some
+from maskgen.benchmark.pairs.read import read_cells
+from maskgen.errors import MaskgenError, SettingsError
+from maskgen.settings import MaskSettings
+from maskgen.templates.load import find_templates, load_template
+
+Groups = dict[str, NDArray[np.intp]]
+"""The pairs of each value."""
+
+NONE, MIXED = "(none)", "(mixed)"
+_MOST_NUMBERS = 12  # a field with more distinct numbers is cut at its quartiles
+_PERSON = re.compile(r"(?i)person|people|name|identity|subject|^id$")
+
+
+def group_pairs(
+    by: Iterable[str | Path], benchmark: Benchmark, images: Catalogue
+) -> dict[str, Groups]:
+    """Return the groups of each field. A file of people gives one field for each of its columns."""
+    columns: dict[str, Sequence[object]] = {"fold": [str(p.fold + 1) for p in benchmark.pairs]}
+    if any(pair.scenario for pair in benchmark.pairs):
+        columns["scenario"] = [pair.scenario for pair in benchmark.pairs]
+    columns |= benchmark.columns
+    built_in = cache(lambda: find_templates(MaskSettings.templates))
+    shape_of = cache(lambda name: load_template(built_in()[name]).shape)
+    recorded = {key for entry in images.fields for key in entry}
+    recorded |= {"shape"} if "template" in recorded else set()
+
+    def value(entry: Fields, key: str) -> object:
+        template = str(entry.get("template") or "")
+        if entry.get(key) is None and template:  # the template tells what the manifest leaves out
+            if key == "shape":
+                return shape_of(template) if template in built_in() else "custom"
+            if key == "color":
+                return template.partition("-")[2] if template in built_in() else f"as {template}"
+        return entry.get(key)
+
+    found = {}
+    for field in map(str, by):
+        if key := _spelled(field, columns):
+            found[field] = _groups(np.array(_labels(columns[key]))[:, None])
+        elif key := _spelled(field, recorded):
+            labels = _labels([value(entry, key) for entry in images.fields])
+            found[field] = _groups(np.array(labels)[images.sides])
+        elif Path(field).is_file():
+            for heading, labels in _people_table(Path(field), images).items():
+                first, second = np.array(_labels(labels))[images.sides.T]
+                found[heading] = _groups(np.where(first == second, first, MIXED)[:, None])
+        else:
+            raise SettingsError(
+                f"--by {field} is no file, and {benchmark.path} has no such field: give a table "
+                f"of people and groups, or one of {', '.join(sorted({*columns, *recorded}))}"
+            )
+    return found
+
+
+def _spelled(field: str, keys: Iterable[str]) -> str | None:
+    def plain(text: str) -> str:
+        return re.sub(r"[\W_]", "", text.lower()).replace("colour", "color")
+
+    alike = [key for key in keys if plain(key) == plain(field)]
+    return field if field in alike else next(iter(alike), None)
+
+
+def _number(value: Any) -> float:
+    try:
+        return math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def _labels(values: Sequence[object]) -> list[str]:
+    """Return each value as text, or as its quartile if the values are many numbers."""
+    texts = ["" if value is None else str(value) for value in values]
+    numbers = np.array([_number(value) for value, text in zip(values, texts, strict=True) if text])
+    if len(set(texts) - {""}) <= _MOST_NUMBERS or not np.isfinite(numbers).all():
+        return texts
+    inner = np.unique(np.quantile(numbers, (0.25, 0.5, 0.75), method="lower"))
+    quarter = np.searchsorted(inner, numbers)
+    spans = {
+        n: f"{numbers[quarter == n].min():g} to {numbers[quarter == n].max():g}"
+        for n in set(quarter)
+    }
+    labels = map(spans.__getitem__, quarter)
+    return [text and next(labels) for text in texts]
+
+
+def _groups(labels: NDArray[np.str_]) -> Groups:
+    """Put each pair in the group of every label in its row. Numbers sort as numbers."""
+    members = defaultdict(list)
+    for index, row in enumerate(labels.tolist()):
+        for label in set(row) - {""} or {NONE}:
+            members[label].append(index)
+
+    def place(label: str) -> tuple[bool, float, str]:
+        number = _number(label.partition(" to ")[0])
+        return label in (NONE, MIXED), number if math.isfinite(number) else math.inf, label
+
+    return {label: np.array(members[label]) for label in sorted(members, key=place)}
+
+
+def _people_table(path: Path, images: Catalogue) -> dict[str, list[str]]:
+    """Return each image's group, for every column beside the one that names the people."""
+    people = images.need_names(f"--by {path}")
+    try:
+        rows = read_cells(path)
+    except csv.Error as error:
+        raise MaskgenError(f"cannot read {path} as a table: {error}") from error
+
+    def key(name: str) -> str:
+        """A spreadsheet drops the zeros of `007`, and people write `Ann Lee` for `Ann_Lee`."""
+        return re.sub(r"^0+(?=\d+$)", "", name.replace("_", " ").casefold())
+
+    spellings = {person: (key(person), key(person.rpartition("/")[2])) for person in people}
+    known = {spelling for both in spellings.values() for spelling in both}
+    hits = [
+        {key(row[n]) for row in rows if n < len(row)} & known
+        for n in range(max(map(len, rows), default=1))
+    ]
+    at = max(range(len(hits)), key=lambda n: len(hits[n]))
+    rows = [row + [""] * (len(hits) - len(row)) for row in rows if len(row) > 1]
+    start = next((n for n, row in enumerate(rows) if key(row[at]) in known), len(rows))
+    header = next((row for row in rows[:start] if _PERSON.search(row[at])), None)
+    header = header or (
+        rows[0] if start == 1 else [f"group {n + (n < at)}" for n in range(len(hits))]
+    )
+    table: dict[str, list[str]] = {}
+    for row in rows[start:]:
+        if key(row[at]) in known and table.setdefault(key(row[at]), row) != row:
+            raise MaskgenError(f"{path} has two different rows for {row[at]}: keep one")
+    own = {person: table.get(full) or table.get(last) for person, (full, last) in spellings.items()}
+    wanted = {heading: n for n, heading in enumerate(header) if n != at and heading}
+    if lacking := [
+        p for p, row in own.items() if not (row and wanted and all(row[n] for n in wanted.values()))
+    ]:
+        raise MaskgenError(
+            f"{path} gives no group for {len(lacking):,} of the {len(own):,} people: "
+            f"{some(lacking)}. It needs a row for each, with the name and then every group"
+        )
+    return {heading: [(own[p] or [])[n] for p in people] for heading, n in wanted.items()}
