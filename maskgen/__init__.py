@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from maskgen.jobs.progress import Progress
     from maskgen.jobs.settings import Execution
     from maskgen.masking.augment import RandomMask
-    from maskgen.masking.draw import Coverage, Draw
+    from maskgen.masking.choice import Draw
+    from maskgen.masking.draw import Coverage
     from maskgen.masking.masker import Masker, mask_image
     from maskgen.models.embedder import Embedder
 
@@ -55,7 +56,8 @@ _HOMES = {
     "jobs.progress": ("Progress",),
     "jobs.settings": ("Execution",),
     "masking.augment": ("RandomMask",),
-    "masking.draw": ("Coverage", "Draw"),
+    "masking.choice": ("Draw",),
+    "masking.draw": ("Coverage",),
     "masking.masker": ("Masker", "mask_image"),
     "models.embedder": ("Embedder",),
 }

@@ -11,6 +11,7 @@ from maskgen.errors import SettingsError
 
 LOOKS = ("natural", "paper")
 WEARS = ("correct", "below-nose", "chin")
+COVERAGES = ("low", "medium", "high")
 DETECTORS = ("builtin", "hog", "mtcnn")
 FACES = ("main", "all")
 METRICS = ("cosine", "euclidean")
@@ -43,10 +44,11 @@ class MaskSettings:
             are scaled to give the same size of face, and are never reduced.
         face_jitter: largest random shift of the point at the top of the face, in eye distances.
         mask_jitter: the same for the point at the top of the template.
-        look: "paper" is the MLFW paper's four steps; "natural" adds light, shadow, straps, grain.
+        look: "paper" is the MLFW paper's four steps; "natural" is a 3D mask in the photo's light.
         wear: "correct", "below-nose", "chin", or a weighted mix such as "correct=8,chin=2".
         color: recolour the fabric: "#rrggbb", or "random".
         pattern: print this image on the fabric.
+        coverage: the height on the nose: "low", "medium", "high", or a weighted mix.
 
     >>> MaskSettings(templates="surgical-blue", wear="correct=3,chin=1").wear_shares
     {'correct': 0.75, 'chin': 0.25}
@@ -62,6 +64,7 @@ class MaskSettings:
     wear: str = "correct"
     color: str | None = None
     pattern: str | Path | None = None
+    coverage: str = "medium"
 
     def __post_init__(self) -> None:
         if isinstance(self.templates, list):
@@ -74,7 +77,7 @@ class MaskSettings:
         check_range("face jitter", self.face_jitter, 0, 0.3)
         check_range("mask jitter", self.mask_jitter, 0, 0.15)
         check_choice("look", self.look, LOOKS)
-        _ = self.wear_shares
+        _ = self.wear_shares, self.coverage_shares
         if self.color is not None:
             if not re.fullmatch(r"random|#?([0-9a-fA-F]{3}){1,2}", str(self.color)):
                 raise SettingsError(f"color must be like #3366cc, or random, not {self.color!r}")
@@ -84,18 +87,29 @@ class MaskSettings:
     @property
     def wear_shares(self) -> dict[str, float]:
         """The probability of each way of wearing."""
-        weights: dict[str, float] = {}
-        for part in str(self.wear).split(","):
-            name, *weight = (word.strip() for word in re.split("[=:]", part, maxsplit=1))
-            check_choice("wear", name, WEARS)
-            try:
-                weights[name] = weights.get(name, 0) + (float(weight[0]) if weight else 1)
-            except ValueError:
-                weights[name] = math.nan
-        total = sum(weights.values())
-        if not 0 < total < math.inf or min(weights.values()) < 0:
-            raise SettingsError(f"wear needs weights like correct=8,chin=2, not {self.wear!r}")
-        return {name: weight / total for name, weight in weights.items()}
+        return _shares("wear", self.wear, WEARS)
+
+    @property
+    def coverage_shares(self) -> dict[str, float]:
+        """The probability of each height on the nose."""
+        return _shares("coverage", self.coverage, COVERAGES)
+
+
+def _shares(setting: str, mix: str, choices: Sequence[str]) -> dict[str, float]:
+    """Read a choice, or a weighted mix of choices."""
+    weights: dict[str, float] = {}
+    for part in str(mix).split(","):
+        name, *weight = (word.strip() for word in re.split("[=:]", part, maxsplit=1))
+        check_choice(setting, name, choices)
+        try:
+            weights[name] = weights.get(name, 0) + (float(weight[0]) if weight else 1)
+        except ValueError:
+            weights[name] = math.nan
+    total = sum(weights.values())
+    if not 0 < total < math.inf or min(weights.values()) < 0:
+        example = f"{choices[0]}=8,{choices[-1]}=2"
+        raise SettingsError(f"{setting} needs weights like {example}, not {mix!r}")
+    return {name: weight / total for name, weight in weights.items()}
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,7 @@ def mask_options(look: str = MaskSettings.look) -> Callable[[Command], Command]:
         "face_jitter": "Largest random shift of the top of the face, in eye distances.",
         "mask_jitter": "Largest random shift of the top of the mask, in eye distances.",
         "wear": "correct, below-nose, chin, or a mix such as correct=8,below-nose=1,chin=1.",
+        "coverage": "Height on the nose: low, medium, high, or a mix such as low=1,medium=2.",
     }
     options = [
         templates,
@@ -71,7 +72,7 @@ def mask_options(look: str = MaskSettings.look) -> Callable[[Command], Command]:
             "--look",
             type=click.Choice(LOOKS),
             default=look,
-            help="paper: the MLFW paper's four steps. natural: also light, shadow, straps, grain.",
+            help="paper: the MLFW paper's four steps. natural: a 3D mask in the photo's light.",
         ),
         *(
             click.option(

@@ -9,7 +9,7 @@ import click
 from maskgen.cli import options
 from maskgen.errors import NoFaceError
 from maskgen.files import check_output
-from maskgen.settings import LOOKS, WEARS, FindSettings, MaskSettings
+from maskgen.settings import COVERAGES, LOOKS, WEARS, FindSettings, MaskSettings
 
 # Each grid is rows of (a field of the settings or of the draw, its values).
 _GRIDS: dict[str, list[tuple[str, tuple[Any, ...]]]] = {
@@ -22,7 +22,7 @@ _GRIDS: dict[str, list[tuple[str, tuple[Any, ...]]]] = {
         ("face_shift", (-0.16, -0.08, 0.0, 0.08, 0.16)),
         ("mask_shift", (-0.1, -0.05, 0.0, 0.05, 0.1)),
     ],
-    "wear": [("wear", WEARS), ("look", LOOKS)],
+    "wear": [("wear", WEARS), ("look", LOOKS), ("coverage", COVERAGES)],
 }
 
 

@@ -77,3 +77,10 @@ def add_grain(colors: Image, deviation: float, seed: int) -> Image:
         noise = np.tile(noise, (height // (2 * _TILE) + 2, width // (2 * _TILE) + 2, 1))
     noise = noise[row : row + height, column : column + width]
     return cv2.addWeighted(colors, 1, noise, deviation / 32, 0, dtype=cv2.CV_8U)
+
+
+def blur(picture: NDArray[np.uint8], sigma: float) -> NDArray[np.uint8]:
+    if sigma < 0.3:
+        return picture
+    size = 2 * math.ceil(2.2 * sigma - 0.5) + 1
+    return cv2.GaussianBlur(picture, (size, size), sigma, borderType=cv2.BORDER_REPLICATE)

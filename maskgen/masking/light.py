@@ -49,10 +49,9 @@ def skin_points(landmarks: Points) -> Points:
 
 def sample(image: Image, points: Points) -> NDArray[np.uint8]:
     """Return the colours of the pixels nearest to points of shape (..., 2)."""
-    points = np.rint(points).astype(int)
-    rows = np.minimum(np.maximum(points[..., 1], 0), image.shape[0] - 1)
-    columns = np.minimum(np.maximum(points[..., 0], 0), image.shape[1] - 1)
-    return image[rows, columns]
+    columns, rows = np.rint(points).astype(int).T
+    rows = np.minimum(np.maximum(rows.T, 0), image.shape[0] - 1)
+    return image[rows, np.minimum(np.maximum(columns.T, 0), image.shape[1] - 1)]
 
 
 def is_grey(skin: NDArray[np.uint8]) -> bool:

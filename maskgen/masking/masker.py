@@ -17,11 +17,14 @@ import PIL.ImageOps
 from maskgen.errors import NoFaceError, SettingsError
 from maskgen.faces import Face, find_face
 from maskgen.images import Image, as_image, read_image
-from maskgen.masking.draw import Coverage, Draw, draw_mask
+from maskgen.masking.choice import Draw
+from maskgen.masking.draw import Coverage, draw_mask
 from maskgen.settings import MaskSettings, TemplateChoice
 from maskgen.templates import find_templates, load_template
-from maskgen.templates.load import BUILT_IN, template_files
+from maskgen.templates.fabric import Fabric, built_in_fabrics
+from maskgen.templates.load import BUILT_IN, name_of, template_files
 from maskgen.templates.template import Template
+from maskgen.templates.unwrap import unwrap
 
 Picture = TypeVar("Picture", Image, PIL.Image.Image)
 
@@ -35,9 +38,13 @@ def rng_for(seed: int, *keys: object) -> np.random.Generator:
 
 
 @lru_cache(maxsize=128)
-def _load(path: str, versions: tuple[int, ...]) -> Template:
+def _load(path: str, look: str, versions: tuple[int, ...]) -> Template | Fabric:
     """Share templates between the maskers of a process, until their files are edited."""
-    return load_template(Path(path))
+    if look == "paper":
+        return load_template(Path(path))
+    if Path(path).parent == BUILT_IN:
+        return built_in_fabrics()[name_of(Path(path))]
+    return unwrap(load_template(Path(path)))
 
 
 @lru_cache(maxsize=128)
@@ -67,20 +74,21 @@ class Masker:
         found = find_templates(settings.templates)
         self.names = tuple(found)
         self._paths = {name: os.path.abspath(path) for name, path in found.items()}  # noqa: PTH100
-        self._loaded: dict[str, Template] = {}
-        self._wears = settings.wear_shares
+        self._loaded: dict[str, Template | Fabric] = {}
+        self._wears, self._coverages = settings.wear_shares, settings.coverage_shares
         self._pattern = None if settings.pattern is None else _read_pattern(settings.pattern)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_loaded": {}}
 
-    def _template(self, name: str) -> Template:
+    def _template(self, name: str) -> Template | Fabric:
         """Return one of this masker's templates, loading it on first use."""
         if name not in self._loaded:
             if name not in self._paths:
                 raise SettingsError(f"{name} is not one of the templates {', '.join(self.names)}")
             path = self._paths[name]
-            self._loaded[name] = _load(path, tuple(f.stat().st_mtime_ns for f in _files(path)))
+            versions = tuple(file.stat().st_mtime_ns for file in _files(path))
+            self._loaded[name] = _load(path, self.settings.look, versions)
         return self._loaded[name]
 
     def check(self) -> None:
@@ -93,27 +101,37 @@ class Masker:
         """Load every template now, several at a time."""
         self.check()
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda name: self._template(name).outline, self.names))
+            list(pool.map(lambda name: self._template(name).prepare(), self.names))
 
     def choose(self, rng: np.random.Generator | int = 0, template: str | None = None) -> Draw:
         """Return one mask's values, sampled from `rng` or a seed. `template` fixes the mask."""
         generator = rng if isinstance(rng, np.random.Generator) else rng_for(rng)
-        # Always the same eight numbers, so that no setting changes what another one draws.
+        # Always the same numbers, so that no setting changes what another one draws.
         pick, face, mask, wear, hue, saturation, value, grain = generator.random(8).tolist()
+        coverage, folds, emblem, *spreads = generator.random(11).tolist()
+        size, tilt, shade, scale, turn, x, y, tint = (round(2 * s - 1, 3) + 0.0 for s in spreads)
         color = self.settings.color
         if color == "random":
             channels = colorsys.hsv_to_rgb(hue, 0.8 * saturation, 0.15 + 0.8 * value**0.7)
             color = bytes(round(255 * channel) for channel in channels).hex()
-        for way, share in self._wears.items():  # noqa: B007
-            if (wear := wear - share) < 0:
-                break
         return Draw(
             template or self.names[int(pick * len(self.names))],
             round((2 * face - 1) * self.settings.face_jitter, 4) + 0.0,
             round((2 * mask - 1) * self.settings.mask_jitter, 4) + 0.0,
-            way,
+            _pick(self._wears, wear),
             color and "#" + color.removeprefix("#").lower(),
             int(grain * 2**16),
+            _pick(self._coverages, coverage),
+            size=round(1 + 0.07 * size, 3),
+            tilt=round(0.04 * tilt, 3) + 0.0,
+            fold_seed=int(folds * 2**31),
+            shade=shade,
+            print_scale=round(0.9 * 1.5**scale, 3),
+            print_turn=round(12 * turn, 1) + 0.0,
+            print_x=x,
+            print_y=y,
+            print_hue=round(35 * tint, 1) + 0.0,
+            emblem=int(emblem * 200) if emblem < 0.6 else None,
         )
 
     def draw(self, image: Image | PIL.Image.Image, face: Face, draw: Draw) -> Image:
@@ -125,7 +143,7 @@ class Masker:
     def paint(self, pixels: Image, face: Face, draw: Draw) -> Coverage:
         """Put the mask `draw` on `face` in the RGB array `pixels`. Return what it covers."""
         template = self._template(draw.template)
-        return draw_mask(pixels, face.landmarks, template, draw, self.settings, self._pattern)
+        return draw_mask(pixels, face, template, draw, self.settings, self._pattern)
 
     def record(self) -> dict[str, Any]:
         """Return the settings as JSON values, with a checksum of the artwork in place of paths."""
@@ -135,7 +153,17 @@ class Masker:
                 checksum = zlib.crc32(file.read_bytes(), checksum)
         pattern = self.settings.pattern and Path(self.settings.pattern).name
         portable = replace(self.settings, templates=self.names, pattern=pattern)
-        return asdict(portable) | {"artwork_crc32": checksum}
+        record = asdict(portable) | {"artwork_crc32": checksum}
+        if self.settings.coverage == _DEFAULTS.coverage:  # so that runs of 0.2.0 still match
+            del record["coverage"]
+        return record
+
+
+def _pick(shares: dict[str, float], chance: float) -> str:
+    for name, share in shares.items():  # noqa: B007
+        if (chance := chance - share) < 0:
+            break
+    return name
 
 
 def _read_pattern(path: str | Path) -> Image:

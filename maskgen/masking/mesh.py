@@ -13,8 +13,6 @@ from maskgen.faces import landmarks as lm
 from maskgen.images import Plane, Points, to_plane
 
 _JAW = np.arange(17.0)
-_SIDE_OF_JAW = np.sign(_JAW - 8)
-_UPPER_JAW = np.clip((np.abs(_JAW - 8) - 3) / 3, 0, 1)
 _SIDES = np.array([-1, 1])
 _OUTWARD = np.linspace(0, 1, 8)
 _LEAST_ANGLE = np.radians(1.0) * np.arange(9)  # from the chin outward: no patch is thinner
@@ -67,19 +65,16 @@ class Pose:
         return points * self.axis + self.origin
 
 
-def fit_mesh(pose: Pose, shift: float = 0, wear: str = "correct", snug: bool = False) -> Plane:
+def fit_mesh(pose: Pose, shift: float = 0, wear: str = "correct") -> Plane:
     """Return the 16 control points in the photo: the top, then the jaw from left to right.
 
     They are landmarks 28 and 1 to 15, moved only as far as it takes to cover nose and mouth, to
     clear the eyes and to keep each patch from flipping. `shift` lowers the top, in eye distances.
-    `snug` ends the mask short of the ear on the near side of a turned head.
     """
     points = pose.points
     first, clear, clearance = _WEARS[wear]
     top = _top(points, shift, wear)
     jaw = points[:17] - top
-    if snug:
-        jaw = _drawn_in(jaw, pose.yaw)
     if wear == "chin":
         jaw = jaw + 0.3j * np.cos((_JAW - 8) * (np.pi / 16)) ** 6
     else:
@@ -115,11 +110,6 @@ def _top(points: Plane, shift: float, wear: str) -> complex:
         return complex(top.real, max(top.imag, tip.imag + _CLEARANCE))
     down = min(shift, tip.imag - 2 * _CLEARANCE)
     return complex(down * tip.real / max(tip.imag, 0.3), down)
-
-
-def _drawn_in(jaw: Plane, yaw: float) -> Plane:
-    """End the mask short of the near ear, and wrap it round the far cheek."""
-    return jaw - (jaw.real - jaw.real[8] / 2) * (0.02 - 0.21 * yaw * _SIDE_OF_JAW) * _UPPER_JAW
 
 
 def _over_nose_and_mouth(jaw: Plane, points: Plane, nose: bool) -> Plane:

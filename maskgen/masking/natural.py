@@ -1,123 +1,108 @@
-"""What the natural look adds: the bulge of the nose, the photo's light, and a contact shadow.
+"""The natural look: a shell on the head, in the photo's light, as its camera would show it."""
 
-All three are smooth, so they are worked out on the canvas's coarse nodes.
-"""
-
+import hashlib
 import math
-from dataclasses import dataclass
-from typing import Any
+from bisect import bisect_left
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from maskgen.images import Image, Plane
-from maskgen.masking.camera import Camera
-from maskgen.masking.light import USUAL_LIGHTNESS
-from maskgen.masking.warp import Canvas
-from maskgen.templates.fan import Fan
+from maskgen.faces import Face
+from maskgen.images import Image, Plane, to_plane
+from maskgen.masking import cloth, light, shell
+from maskgen.masking.camera import Camera, add_grain, blur
+from maskgen.masking.choice import Draw
+from maskgen.masking.glasses import uncover_glasses
+from maskgen.masking.head import Head
+from maskgen.masking.lamp import PATCHES, Lamp
+from maskgen.masking.straps import draw_straps, light_straps, strap_paths
+from maskgen.masking.warp import Canvas, Layer, as_pairs, edge_blur, enlargement
+from maskgen.settings import MaskSettings
+from maskgen.templates.fabric import WIDTHS, Fabric
 
-Field = NDArray[np.float32]
-
-_USUAL_SKIN = np.log([1.27, 0.97, 0.81])  # red, green and blue of skin in white light
-_DULLER = 0.88 * np.eye(3) + 0.04  # a camera renders dyes duller than a studio picture has them
-_NECK = 0.75  # its width, as a share of the jaw's
-_USUAL_WHITE = 190  # the brightest level around well-lit eyes
-
-
-@dataclass(frozen=True)
-class Surface:
-    """Where each node lies on the mask."""
-
-    sources: Plane
-    """In pixels of the template."""
-    across: Field
-    """From -1 at the left of the jaw to 1 at its right, at every height."""
-    down: Field
-    """From 0 at the top to 1 at the chin."""
-    jaw: Field
-    """The jaw's width at this height, as a share of its widest."""
-
-    @classmethod
-    def bulged(cls, sources: Plane, template: Fan, nose: complex | None) -> "Surface":
-        """Slide the fabric sideways until its middle runs over `nose`, a point of the template.
-
-        The patches alone run the middle straight from the top to the chin, as on a flat face. The
-        slide keeps the outline and is monotonic, so it cannot fold the fabric.
-        """
-        chin = complex(template.rays[8])
-        half = abs(template.rays[15] - template.rays[1]) / 2 / abs(chin)
-        local = (sources - template.top) * (1j / chin)
-        down = np.ascontiguousarray(local.imag)
-        low = _clip(down, 0, 0.97)
-        jaw = np.sqrt(1 - low * low * low)
-        width = jaw * half
-        across = local.real / width
-        if nose is not None:
-            tip = (nose - template.top) * (1j / chin)
-            offset = 0.42 * math.tanh(tip.real / half / 0.42)
-            height = min(max(tip.imag, 0.3), 0.5)
-            ridge = _clip(np.minimum(down / height, (1 - down) * (1.5 / (1 - height))), 0, 1)
-            middle = offset * ridge * (2 - ridge)
-            inside = _clip(across, -1, 1)
-            slide = (inside - middle) / (1 - inside * middle) - inside
-            sources = sources + slide * width * np.complex64(chin * -1j)
-            across = across + slide
-        return cls(sources, across, down, jaw)
+_SHARP_FACE = 42  # the eye distance, in pixels, from which the edge widens no more
+_WARP_VARIANCE = 0.3  # the blur that interpolation has already added, in square pixels
+# Fabric is shaded at this many texels across, for each blur radius in an eye distance. Enlarging it
+# then makes it as soft as the face. A large face has finer detail than its eyes' blur suggests.
+_TEXELS = 1.55
+_NECK = np.array([(-0.72, 2.4, 1), (0, 2.5, 0.6), (0.72, 2.4, 1)])
 
 
-def _clip(values: NDArray[Any], low: float, high: float) -> NDArray[Any]:
-    """`np.clip`, without the checks that cost more than the work on arrays this small."""
-    return np.minimum(np.maximum(values, low), high)
+def natural_layer(
+    image: Image,
+    face: Face,
+    fabric: Fabric,
+    draw: Draw,
+    settings: MaskSettings,
+    pattern: Image | None,
+) -> Layer:
+    """Return the mask, its straps and its shadow, ready to be laid on the photo."""
+    head, landmarks = Head.of(face.landmarks, face.depth), to_plane(face.landmarks)
+    camera = Camera.of(image, face.landmarks, head.unit)
+    skin = light.sample(image, as_pairs(head.project(PATCHES)))
+    lamp = Lamp.of(skin, head, camera, settings.alpha)
+    digest = hashlib.shake_128(b"%d" % draw.fold_seed).digest(cloth.QUIRKS + shell.QUIRKS)
+    quirks = np.frombuffer(digest, np.int8) / 128
+    surface = shell.Surface.fit(fabric.shell, head, draw, quirks[cloth.QUIRKS :])
+
+    # The boundary blur hides a seam. On a large, sharp face it would itself give the mask away.
+    softness = edge_blur(settings, head.unit) / max(head.unit / _SHARP_FACE, 1)
+    lens = math.sqrt(max(camera.blur**2 - _WARP_VARIANCE, 0))
+    edge = math.hypot(lens, softness)
+    outline = surface.outline(quirks * (0.03 * (1 - fabric.shell.stiffness)))
+    paths = strap_paths(landmarks, head, surface, fabric)
+    extent = np.concatenate([outline, outline + 0.16 * head.unit * head.down, paths.ravel()])
+    zoom = enlargement(settings, head.unit) / 2
+    canvas = Canvas.around(extent, 2 * edge + 1 + head.unit / 30, image.shape, zoom)
+
+    wanted = (
+        _TEXELS * min(max(head.unit / 48, 1), 1.4) * head.unit * min(canvas.zoom, 1.3) / camera.blur
+    )
+    width = WIDTHS[bisect_left(WIDTHS[:-1], wanted)]
+    flat = cloth.shade(fabric, surface, lamp, draw, pattern, width, quirks[: cloth.QUIRKS].tolist())
+    flat = blur(flat, 0.6 if lens > 0.85 else 0)
+    layer = canvas.sample(flat, surface.sources(canvas, width))
+    colors = cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB)
+    covered = _soften(cv2.min(cv2.extractChannel(layer, 3), _filled(canvas, outline)), edge)
+    if draw.wear == "correct":
+        uncover_glasses(image, landmarks, head, canvas, covered)
+
+    cords = draw_straps(canvas, paths, fabric.strap_width * head.unit)
+    cords = cv2.multiply(_soften(cords, lens) if lens > 0.85 else cords, ~covered, scale=1 / 255)
+    light_straps(image, canvas, colors, cords, covered, lamp, fabric.strap_color)
+    opacity = covered + cords
+    if camera.grain > 1.3:  # much of what is measured is the skin's own texture
+        colors = add_grain(colors, 0.5 * camera.grain, draw.grain_seed)
+    unshaded = _shadow(opacity, canvas, head, landmarks, lamp)
+    showing = cv2.multiply(~opacity, unshaded, scale=1 / 255)
+    return Layer(canvas, colors, opacity, showing, covered, skin[None])
 
 
-def face_lightness(skin: NDArray[np.float64], camera: Camera) -> float:
-    """Estimate the light from skin and highlights alike: dark skin is not a dark room."""
-    by_skin = cv2.mean(skin)[0]
-    by_highlights = USUAL_LIGHTNESS * camera.white / _USUAL_WHITE
-    estimate = (by_skin + max(by_skin, by_highlights)) / 2
-    return estimate if estimate > 45 else estimate * (0.55 + estimate / 100)
+def _soften(plane: NDArray[np.uint8], sigma: float) -> NDArray[np.uint8]:
+    """Blur an edge. A wide blur is a box, whose cost does not grow with its width."""
+    return blur(plane, sigma) if sigma < 2 else cv2.blur(plane, (2 * round(1.7 * sigma) - 1,) * 2)
 
 
-def color_cast(skin: NDArray[np.uint8], camera: Camera) -> NDArray[np.float64]:
-    """Return the (3, 4) colour matrix that puts fabric under the photo's light and haze."""
-    tone = np.log(np.add(cv2.mean(skin)[:3], 12)) - _USUAL_SKIN
-    # Skin varies too, so only a part of its departure from the usual is the light's.
-    cast = np.exp(_clip(0.4 * (tone - tone.sum() / 3), -0.16, 0.16))
-    cast /= (cast.max() + 1) / 2
-    haze = min(0.3 * camera.black, 30)
-    matrix = np.full((3, 4), haze, float)
-    matrix[:, :3] = (cast * (1 - haze / 255))[:, None] * _DULLER
-    return matrix
+def _filled(canvas: Canvas, outline: Plane) -> NDArray[np.uint8]:
+    plane = np.zeros(canvas.size[::-1], np.uint8)
+    corners = as_pairs((outline - complex(canvas.left, canvas.top)) * 16).astype(np.int32)
+    return cv2.fillPoly(plane, [corners], 255, cv2.LINE_AA, 4)
 
 
-def side_light(skin: NDArray[np.float64]) -> float:
-    """Return how much brighter the image-right cheek is than the other, from -0.45 to 0.45."""
-    left, _, right = (skin.sum(axis=1) / skin.shape[1]).tolist()
-    return min(max(1.5 * (right - left) / (right + left + 10), -0.45), 0.45)
-
-
-def shade(colors: Image, surface: Surface, side: float, canvas: Canvas) -> Image:
-    """Light the mask as a rounded ridge: from the side, and darker where it turns away."""
-    across = _clip(surface.across, -1.1, 1.1)
-    facing = across / np.sqrt(across * across + 0.12)
-    low = _clip(surface.down, 0.35, 1.1) - 0.35
-    gain = (1.1 - 0.45 * abs(side) + side * facing) * (1 - 0.1 * across * across - 0.3 * low * low)
-    levels = cv2.resize(cv2.convertScaleAbs(gain, alpha=128), canvas.size)
-    return cv2.multiply(colors, cv2.cvtColor(levels, cv2.COLOR_GRAY2RGB), scale=1 / 128)
-
-
-def contact_shadow(
-    opacity: NDArray[np.uint8], surface: Surface, side: float, axis: complex, canvas: Canvas
+def _shadow(
+    opacity: NDArray[np.uint8], canvas: Canvas, head: Head, landmarks: Plane, lamp: Lamp
 ) -> NDArray[np.uint8]:
     """Return the light left to the photo, from 0 to 255: less along the rim and under the chin."""
-    rows, columns = surface.down.shape
-    scale = columns / canvas.width
-    fall = (0.045j - 0.1 * side) * axis * scale
-    matrix = np.array([[scale, 0, fall.real], [0, rows / canvas.height, fall.imag]])
-    cast = cv2.warpAffine(opacity, matrix, (columns, rows)).astype(np.float32)
-    cast = cv2.GaussianBlur(cast, (0, 0), 0.06 * abs(axis) * scale)
+    scale = min(max(18 / head.unit, 0.3), 64 / head.unit, 1)
+    size = (math.ceil(canvas.width * scale), math.ceil(canvas.height * scale))
+    unit, small = head.unit * scale, cv2.resize(opacity, size)
+    fall = (0.025 - 0.15 * complex(lamp.toward[1], -lamp.toward[0])) * head.down * unit
+    cast = cv2.warpAffine(small, np.array([(1, 0, fall.real), (0, 1, fall.imag)]), size)
     # Only cheeks and neck lie behind the mask. A shadow beside the jaw would hang in the air.
-    jaw = surface.jaw
-    on_skin = _clip((np.maximum(jaw, _NECK) - np.abs(surface.across) * jaw) * 4, 0, 1)
-    return cv2.resize(cv2.convertScaleAbs(cast * on_skin, alpha=-0.6, beta=255), canvas.size)
+    behind = np.concatenate([landmarks[:27], head.project(_NECK) + head.departures[8]])
+    corners = as_pairs((behind - complex(canvas.left, canvas.top)) * scale).astype(np.int32)
+    skin = cv2.fillConvexPoly(np.zeros_like(small), cv2.convexHull(corners), 255)
+    soft, tight = (2 * round(0.07 * unit) + 1,) * 2, (2 * round(0.027 * unit) + 1,) * 2
+    cast, rim = cv2.blur(cv2.min(cast, skin), soft), cv2.blur(cv2.min(small, skin), tight)
+    return cv2.resize(cv2.addWeighted(cast, -0.58 * lamp.hardness, rim, -0.36, 255), canvas.size)

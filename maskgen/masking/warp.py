@@ -1,44 +1,43 @@
-"""The 14 affine patches, and the grid on which they are evaluated."""
+"""The warp of both looks: a map is evaluated on a coarse grid, and interpolated."""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.errors import NoFaceError
-from maskgen.images import Plane
-from maskgen.templates.fan import Fan
+from maskgen.images import Image, Plane
+from maskgen.settings import MaskSettings
 
 OUTSIDE = "the face's nose and mouth lie outside the picture"
 
+LFW_EYE_DISTANCE = 42 / 250
+"""As a share of the photo's side. It ties the paper's working size to the size of the face."""
+
 _NODE_SPACING = 2.5  # pixels of the photo
-_FEWEST_NODES, _MOST_NODES = 40, 160
+_FEWEST_NODES = 40
 
 
-def _pairs(points: Plane) -> NDArray[np.float32]:
+def as_pairs(points: Plane) -> NDArray[np.float32]:
     return points.astype(np.complex64, copy=False)[..., None].view(np.float32)
 
 
-class Patches:
-    """The affine transform of each patch, from one fan onto another."""
+def enlargement(settings: MaskSettings, unit: float) -> float:
+    """Return the factor from a face of this eye distance to the working size."""
+    return settings.work_size * LFW_EYE_DISTANCE / unit
 
-    def __init__(self, source: Fan, target: Fan) -> None:
-        self.source, self.target = source, target
-        # With the shared corner as origin, a patch's transform is z -> a z + b conj(z).
-        r, s, t, u = source.rays[:-1], source.rays[1:], target.rays[:-1], target.rays[1:]
-        scale = -0.5j / (r * s.conj()).imag
-        self._a = ((t * s.conj() - u * r.conj()) * scale).astype(np.complex64)
-        self._b = ((r * u - s * t) * scale).astype(np.complex64)
 
-    def __call__(self, points: Plane) -> Plane:
-        """Carry points over, each by the transform of the patch that it lies in."""
-        z = points - self.source.top
-        mirrored = z.conj()
-        turned = mirrored * self.source.down
-        patch = self.source.bounds.searchsorted(np.arctan2(turned.imag, turned.real))
-        return self._a.take(patch) * z + self._b.take(patch) * mirrored + self.target.top
+def edge_blur(settings: MaskSettings, unit: float) -> float:
+    """Return the deviation that OpenCV gives the boundary's kernel, in pixels of the photo."""
+    size = settings.blur
+    return (0.3 * ((size - 1) / 2 - 1) + 0.8 if size > 1 else 0) / enlargement(settings, unit)
+
+
+def weigh(colors: Image, weights: NDArray[np.uint8]) -> Image:
+    return cv2.multiply(colors, cv2.cvtColor(weights, cv2.COLOR_GRAY2RGB), scale=1 / 255)
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Canvas:
     @classmethod
     def around(cls, points: Plane, margin: float, shape: tuple[int, ...], zoom: float) -> "Canvas":
         """Return the box around `points`, at the nearest whole zoom."""
-        x, y, width, height = cv2.boundingRect(_pairs(points))
+        x, y, width, height = cv2.boundingRect(as_pairs(points))
         pad = math.ceil(margin)
         left, right = max(x, 0) - pad, min(x + width, shape[1]) + pad
         top, bottom = max(y, 0) - pad, min(y + height, shape[0]) + pad
@@ -67,14 +66,14 @@ class Canvas:
     def size(self) -> tuple[int, int]:
         return self.width, self.height
 
-    def nodes(self) -> Plane:
+    def nodes(self, most: int = 160) -> Plane:
         """Return a coarse grid of photo points, placed as `cv2.resize` expects its samples.
 
         A map that is affine within each patch loses nothing by being interpolated from these,
         except that its creases are rounded over one cell.
         """
         longest = max(self.size)
-        spacing = min(max(_NODE_SPACING, longest / _MOST_NODES), longest / _FEWEST_NODES)
+        spacing = min(max(_NODE_SPACING, longest / most), longest / min(_FEWEST_NODES, most))
         axes = []
         for start, length in ((self.left, self.width), (self.top, self.height)):
             count = math.ceil(length / spacing)
@@ -84,7 +83,7 @@ class Canvas:
 
     def sample(self, picture: NDArray[np.uint8], sources: Plane) -> NDArray[np.uint8]:
         """Warp a picture at the working size and reduce it, given what each node shows."""
-        dense = cv2.resize(_pairs(sources), (self.width * self.zoom, self.height * self.zoom))
+        dense = cv2.resize(as_pairs(sources), (self.width * self.zoom, self.height * self.zoom))
         layer = cv2.remap(picture, dense, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         if self.zoom > 1:
             layer = cv2.resize(layer, self.size, interpolation=cv2.INTER_AREA)
@@ -98,3 +97,17 @@ class Canvas:
             slice(top - self.top, bottom - self.top),
             slice(left - self.left, right - self.left),
         )
+
+
+class Layer(NamedTuple):
+    """A mask that is ready to be laid on the photo."""
+
+    canvas: Canvas
+    colors: Image
+    opacity: NDArray[np.uint8]
+    showing: NDArray[np.uint8]
+    """How much of the photo is left."""
+    fabric: NDArray[np.uint8]
+    """The opacity without straps."""
+    skin: NDArray[np.uint8]
+    """The colours from which its light was read."""

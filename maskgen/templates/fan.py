@@ -25,3 +25,23 @@ class Fan:
         self.rays[::16] = -self.down * abs(chin) / 2
         turned = jaw.conj() * self.down
         self.bounds = np.arctan2(turned.imag, turned.real)
+
+
+class Patches:
+    """The affine transform of each patch, from one fan onto another."""
+
+    def __init__(self, source: Fan, target: Fan) -> None:
+        self.source, self.target = source, target
+        # With the shared corner as origin, a patch's transform is z -> a z + b conj(z).
+        r, s, t, u = source.rays[:-1], source.rays[1:], target.rays[:-1], target.rays[1:]
+        scale = -0.5j / (r * s.conj()).imag
+        self._a = ((t * s.conj() - u * r.conj()) * scale).astype(np.complex64)
+        self._b = ((r * u - s * t) * scale).astype(np.complex64)
+
+    def __call__(self, points: Plane) -> Plane:
+        """Carry points over, each by the transform of the patch that it lies in."""
+        z = points - self.source.top
+        mirrored = z.conj()
+        turned = mirrored * self.source.down
+        patch = self.source.bounds.searchsorted(np.arctan2(turned.imag, turned.real))
+        return self._a.take(patch) * z + self._b.take(patch) * mirrored + self.target.top

@@ -19,6 +19,11 @@ from recipes.templates.shapes import (
 from recipes.templates.surface import Surface
 
 WHITE, BLACK, CORD = "#dbdcde", "#1f1f22", "#e6e6e3"
+SMALL_PRINT = {
+    "KN95": ("GB2626-2019", "NR 0416-62"),
+    "FFP2": ("EN 149:2001 NR", "2016-425"),
+    "N95": ("NR 10-2194-65 9402", "2024-06 B 1905-12"),
+}
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,11 @@ import numpy as np
 from maskgen.templates.points_file import MEAN_POINTS
 from maskgen.templates.template import Straps, Template, parse_color
 from recipes.templates import details, shapes
-from recipes.templates.catalogue import Design
+from recipes.templates.catalogue import SMALL_PRINT, Design
 from recipes.templates.fields import CENTRE, X, Y, linear, srgb, step
 from recipes.templates.light import light
 from recipes.templates.surface import Surface
 
-_SMALL_PRINT = {
-    "KN95": ("GB2626-2019", "NR 0416-62"),
-    "FFP2": ("EN 149:2001 NR", "2016-425"),
-    "N95": ("NR 10-2194-65 9402", "2024-06 B 1905-12"),
-}
 _FROM_SKIN = np.array([0.04, 0.022, 0.012], np.float32)
 # Material: the strength of its sheen, and the share of light that spreads inside it.
 _FINISH = {
@@ -77,7 +72,7 @@ def render(design: Design) -> Template:
 def _fit_parts(s: Surface, design: Design) -> None:
     is_cup = design.model is shapes.cup
     if design.mark:
-        lines = [(design.mark, 30.0), *((line, 12.0) for line in _SMALL_PRINT[design.mark])]
+        lines = [(design.mark, 30.0), *((line, 12.0) for line in SMALL_PRINT[design.mark])]
         if is_cup:
             x, y = s.middle, Y - (392 if design.valve else 312) + np.square(s.middle) / 900
         else:

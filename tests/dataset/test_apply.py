@@ -9,7 +9,7 @@ from helpers import QUICK, contents, encoded, head, rows, write
 from pycocotools.coco import COCO
 
 from maskgen import Face, Masker, MaskSettings, read_image
-from maskgen.masking.draw import Draw
+from maskgen.masking.choice import Draw
 
 
 @pytest.fixture
@@ -266,7 +266,7 @@ def test_labels_agree_with_the_pixels_and_load_in_pycocotools(cli, tmp_path, por
 
 
 @pytest.mark.parametrize(
-    ("grid", "lines"), [("templates", 1), ("settings", 3), ("jitter", 2), ("wear", 1)]
+    ("grid", "lines"), [("templates", 1), ("settings", 3), ("jitter", 2), ("wear", 2)]
 )
 def test_preview_draws_different_tiles(cli, photos, tmp_path, grid, lines):
     sheet = tmp_path / "sheet.png"

@@ -13,12 +13,11 @@ from maskgen import Face, Masker, MaskSettings, NoFaceError
 from maskgen.faces.landmarks import MEAN_FACE
 from maskgen.images import to_plane
 from maskgen.masking import light
-from maskgen.masking.draw import Draw, draw_mask
+from maskgen.masking.choice import Draw
+from maskgen.masking.draw import draw_mask
 from maskgen.masking.mesh import Pose, fit_mesh
-from maskgen.masking.natural import Surface
-from maskgen.masking.warp import Canvas, Patches
 from maskgen.templates import load_templates
-from maskgen.templates.fan import Fan
+from maskgen.templates.fan import Fan, Patches
 from maskgen.templates.template import Template
 
 PAPER = MaskSettings(look="paper")
@@ -110,17 +109,16 @@ def inside(polygon, point):
     posed_faces(),
     st.floats(-0.3, 0.3),
     st.sampled_from(["correct", "below-nose", "chin"]),
-    st.booleans(),
 )
-def test_no_patch_flips(landmarks, shift, wear, snug):
-    mesh = fit_mesh(Pose.of(landmarks), shift, wear, snug)
+def test_no_patch_flips(landmarks, shift, wear):
+    mesh = fit_mesh(Pose.of(landmarks), shift, wear)
     rays = mesh[1:] - mesh[0]
     assert ((rays[:-1] * rays[1:].conj()).imag > 0).all()
 
 
-@given(posed_faces(), st.floats(-0.08, 0.08), st.booleans())
-def test_the_mesh_holds_nose_and_mouth_and_not_the_eyes(landmarks, shift, snug):
-    mesh = fit_mesh(Pose.of(landmarks), shift, snug=snug)
+@given(posed_faces(), st.floats(-0.08, 0.08))
+def test_the_mesh_holds_nose_and_mouth_and_not_the_eyes(landmarks, shift):
+    mesh = fit_mesh(Pose.of(landmarks), shift)
     assert all(inside(mesh, landmarks[i]) for i in (30, 48, 51, 54, 57))
     upright = Pose.of(landmarks).points.real
     for side, eye in ((-1, slice(36, 42)), (1, slice(42, 48))):
@@ -142,14 +140,6 @@ def test_each_patch_is_the_affine_map_of_its_corners(landmarks):
         assert mapped == pytest.approx(mix @ target[[0, i, i + 1]], abs=0.01)
 
 
-@given(st.floats(-400, 400), st.floats(20, 300))
-def test_the_bulge_never_folds_the_fabric(across, down):
-    fan = load_templates(1)[0].fan()
-    nodes = Canvas(0, 0, 672, 576, 1).nodes()
-    sources = Surface.bulged(nodes, fan, fan.top + complex(across, down)).sources
-    assert (np.diff(sources.real, axis=1) > 0).all()
-
-
 @pytest.mark.parametrize("hidden", [0, 255])
 @pytest.mark.parametrize("scale", [0.5, 1, 4])
 def test_no_seam_and_no_fringe(hidden, scale):
@@ -160,7 +150,9 @@ def test_no_seam_and_no_fringe(hidden, scale):
     photo = np.full((int(140 * scale), int(112 * scale), 3), (90, 140, 190), np.uint8)
     masked = photo.copy()
     plain, settings = Template("plain", pixels, model.points), replace(PAPER, alpha=0, blur=9)
-    covered = draw_mask(masked, MEAN_FACE * scale, plain, Draw("plain"), settings)
+    covered = draw_mask(
+        masked, Face((0, 0, 1, 1), MEAN_FACE * scale), plain, Draw("plain"), settings
+    )
     assert covered.opacity.max() == 255
     assert np.abs(masked.astype(int) - photo).max() <= 2
 

@@ -1,17 +1,22 @@
 """What the natural look adds, and the ways of wearing and dyeing a mask."""
 
+import shutil
 from collections import Counter
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 from test_engine import lightness, paint
 
 from maskgen import Face, Masker, MaskSettings
-from maskgen.faces.landmarks import MEAN_FACE
+from maskgen.errors import SettingsError
 from maskgen.images import write_image
 from maskgen.masking.camera import Camera
+from maskgen.masking.head import MEAN_HEAD, Head
 from maskgen.masking.mesh import Pose
+from maskgen.templates import find_templates
 
 NATURAL, PAPER = MaskSettings(), MaskSettings(look="paper")
 PARTS = {"eyes": [40, 47], "nose": [30], "mouth": [48, 62, 54], "chin": [8]}
@@ -19,12 +24,10 @@ SKIN = (200, 150, 125)
 FLAT = np.full((560, 520, 3), SKIN, np.uint8)
 
 
-def turned(yaw):
-    """The mean face, four times the size, with its middle swung sideways."""
-    points = MEAN_FACE.copy()
-    points[:, 0] += yaw * 40 * np.clip(1 - ((points[:, 0] - 56) / 41) ** 2, 0, 1) * 0.6
-    points[27:31, 0] += yaw * np.array([0, 3, 6, 10])
-    return Face((0, 0, 1, 1), points * 4 + (36, 0))
+def turned(yaw, pitch=0, depth=True):
+    """The mean head, with its nose turned `yaw` radians to the image's right."""
+    x, y, z = (Rotation.from_euler("yx", [-yaw, pitch]).apply(MEAN_HEAD - (0, 0, 0.5)) * 138).T
+    return Face((0, 0, 1, 1), np.column_stack([x + 260, y + 232]), depth=z if depth else None)
 
 
 @pytest.mark.parametrize("side", [-1, 1])
@@ -70,7 +73,7 @@ def test_straps_run_to_the_ears_in_view(yaw, sides):
     pixels, opacity = paint(FLAT, face, NATURAL)
     straps = (pixels[..., 2] > SKIN[2] + 25) & (opacity == 0)
     ears = face.landmarks[[0, 16]].round().astype(int)
-    assert [straps[y - 12 : y + 12, x - 20 : x + 20].any() for x, y in ears] == sides
+    assert [straps[y - 24 : y + 24, x - 20 : x + 20].any() for x, y in ears] == sides
 
 
 def test_the_paper_look_has_neither_straps_nor_shadow():
@@ -150,3 +153,127 @@ def test_random_colours_vary_and_change_no_other_draw():
     plain, dyed = Masker(), Masker(MaskSettings(color="random"))
     assert len({dyed.choose(seed).color for seed in range(20)}) == 20
     assert vars(dyed.choose(3)) | {"color": None} == vars(plain.choose(3))
+
+
+SHAPES = [*Masker().names[:8], "duckbill-white"]
+
+
+def at(plane, points):
+    x, y = np.rint(points).astype(int).T
+    return plane[y, x]
+
+
+@pytest.mark.parametrize("depth", [True, False])
+@pytest.mark.parametrize(("yaw", "pitch"), [(0, 0), (0.5, 0.2), (-0.9, -0.3)])
+def test_the_heads_turn_is_recovered_with_or_without_depth(yaw, pitch, depth):
+    face = turned(yaw, pitch, depth)
+    head = Head.of(face.landmarks, face.depth)
+    assert head.turn == pytest.approx(np.sin(yaw), abs=0.01)
+    assert head.unit == pytest.approx(138, rel=0.08)
+
+
+@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize("yaw", [-1.55, -0.8, 0, 0.4, 1.55])
+def test_each_shell_covers_nose_and_mouth_up_to_full_profile(name, yaw):
+    face, masker = turned(yaw), Masker()
+    values = vars(masker.choose(1, name)).copy()
+    _, opacity = paint(FLAT, face, NATURAL, values.pop("template"), **values)
+    assert at(opacity, face.landmarks[[30, 33, 48, 51, 54, 57]]).min() > 250
+    near_eye, near_ear = (slice(36, 42), 1) if yaw > 0 else (slice(42, 48), 15)
+    assert not at(opacity, face.landmarks[near_eye]).any()
+    assert abs(yaw) < 0.5 or not at(opacity, face.landmarks[near_ear])
+
+
+def test_the_far_side_is_hidden():
+    """The valve of this mask is on its image-right cheek."""
+    whites = [
+        (lightness(paint(FLAT // 2, turned(yaw), replace(NATURAL, alpha=0), "valved-grey",
+                         color="#002")[0])[290:400, 200:] > 60).sum()
+        for yaw in (-1.3, 1.3)
+    ]  # fmt: skip
+    assert whites[0] > 1500 and whites[1] < whites[0] / 4
+
+
+def test_a_cup_is_narrower_than_cloth_and_stands_further_off():
+    def extent(name, yaw):
+        return np.flatnonzero(paint(FLAT, turned(yaw), NATURAL, name)[1][370] > 127)[[0, -1]]
+
+    assert np.ptp(extent("cup-white", 0)) < np.ptp(extent("cloth-black", 0)) - 12
+    assert extent("cup-white", 1.5)[1] > extent("cloth-black", 1.5)[1] + 20
+
+
+@pytest.mark.parametrize("settings", [NATURAL, PAPER])
+def test_coverage_sets_the_height_on_the_nose(portrait, face, settings):
+    tops = []
+    for coverage in "high", "medium", "low":
+        _, opacity = paint(portrait, face, settings, coverage=coverage)
+        tops.append((opacity[:, round(face.landmarks[28, 0])] > 127).argmax())
+        assert at(opacity, face.landmarks[30]) > 250
+        assert at(opacity, face.five_points[:2]).max() == 0
+    assert (np.diff(tops) >= 4).all()
+
+
+def test_coverage_takes_a_mix():
+    masker = Masker(MaskSettings(coverage="low=1,high=3"))
+    counts = Counter(masker.choose(seed).coverage for seed in range(1000))
+    assert counts == pytest.approx({"low": 250, "high": 750}, abs=40)
+    with pytest.raises(SettingsError, match="coverage must be one of low, medium, high"):
+        MaskSettings(coverage="full")
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("surgical-blue", {"fold_seed": 1}),
+        ("surgical-blue", {"size": 1.07}),
+        ("surgical-blue", {"tilt": 0.04}),
+        ("surgical-blue", {"shade": 1}),
+        ("cloth-black", {"emblem": 0}),
+        *(("cloth-floral", {f"print_{key}": 0.7}) for key in ("scale", "x", "y")),
+        *(("cloth-floral", {f"print_{key}": 40}) for key in ("turn", "hue")),
+    ],
+)
+def test_each_sampled_value_changes_the_mask(name, change):
+    (plain, opacity), (other, _) = (
+        paint(FLAT, turned(0), NATURAL, name, **c) for c in ({}, change)
+    )
+    assert cv2.absdiff(plain, other)[opacity > 0].mean() > 2
+    (field,) = change
+    assert len({getattr(Masker().choose(seed), field) for seed in range(30)}) > 8
+
+
+def test_a_chosen_colour_has_no_emblem_and_no_print():
+    one, other = (
+        paint(FLAT, turned(0), NATURAL, name, color="#c02020", emblem=emblem)[0][300:450, 170:350]
+        for name, emblem in (("cloth-black", 0), ("cloth-floral", None))
+    )
+    assert np.array_equal(one, other)
+    assert np.median(one, axis=(0, 1)) == pytest.approx((180, 40, 40), abs=35)
+
+
+@pytest.mark.parametrize("bridge", [True, False])
+def test_the_rims_of_glasses_stay_in_front(bridge):
+    photo = FLAT.copy()
+    for x in 260 - 77, 260 + 77:
+        cv2.ellipse(photo, (x, 230), (60, 52), 0, 0, 360, (20, 20, 20), 7)
+    if bridge:
+        cv2.line(photo, (240, 208), (280, 208), (20, 20, 20), 7)
+    pixels, _ = paint(photo, turned(0), NATURAL, "surgical-white", coverage="high")
+    assert (pixels[282, [183, 337]].max() < 40) == bridge
+    assert pixels[272, 200, 2] > 170  # the mask shows through the lens
+
+
+def test_a_users_template_turns_with_the_head_and_takes_its_light(tmp_path):
+    built_in = find_templates("surgical-blue")["surgical-blue"]
+    for suffix in ".png", ".json":
+        shutil.copy(built_in.with_suffix(suffix), tmp_path / f"mine{suffix}")
+    settings = MaskSettings(tmp_path)
+    for yaw in 0, 1.5:
+        face = turned(yaw)
+        pixels, opacity = paint(FLAT, face, settings, "mine")
+        assert at(opacity, face.landmarks[[30, 48, 57]]).min() > 250
+        assert not at(opacity, face.landmarks[36:42]).any()
+        assert np.median(pixels[opacity == 255], axis=0) == pytest.approx((130, 175, 205), abs=35)
+    dimmed = (FLAT * np.linspace(0.1, 1.2, 520)[:, None]).astype(np.uint8)
+    level = lightness(paint(dimmed, turned(0), settings, "mine", color="#ccc")[0])[330:400]
+    assert level[:, 320:360].mean() > level[:, 160:200].mean() + 10

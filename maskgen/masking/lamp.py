@@ -1,0 +1,155 @@
+"""The photo's light, estimated from the face, and what it does to fabric."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from maskgen.images import Image
+from maskgen.masking import light
+from maskgen.masking.camera import Camera
+from maskgen.masking.head import Head
+from maskgen.templates.shells import Field
+
+SIDE, SPAN = 24, 1.4
+"""The table of light has this many rows and columns, for normals that lean this far each way."""
+
+_USUAL_SKIN = 1.27, 0.97, 0.81  # red, green and blue of skin in white light
+_USUAL_WHITE = 190  # the brightest level around well-lit eyes
+_GAMMA = 1.75  # lower than sRGB's, since cameras add contrast
+_HEADROOM = 1.4  # the brightest light that is kept, in whites, until the camera's curve is applied
+_FULL = 110  # the table's level for the light on fabric that faces the camera
+_BOUNCE = -0.1, 0, 0.06  # shadows fill with light from the skin, so red fades least
+
+# Patches of skin on the image-right half of the mean head: a place, and the way that it faces.
+_HALF = np.array([
+    (0.10, 0.05, -0.14, 0.75, -0.3, -0.6), (0.12, 0.2, -0.24, 0.78, -0.3, -0.55),
+    (0.14, 0.33, -0.3, 0.75, -0.25, -0.6), (0.02, 0.1, -0.29, 0.1, -0.55, -0.83),
+    (0.02, 0.28, -0.42, 0.1, -0.5, -0.86), (0.36, 0.2, 0.08, 0.25, -0.3, -0.92),
+    (0.52, 0.22, 0.12, 0.3, -0.3, -0.9), (0.7, 0.2, 0.2, 0.55, -0.25, -0.8),
+    (0.86, 0.18, 0.36, 0.8, -0.1, -0.6), (0.52, 0.42, 0.08, 0.35, 0, -0.93),
+    (0.7, 0.42, 0.2, 0.62, 0.1, -0.78), (0.86, 0.42, 0.4, 0.85, 0.12, -0.5),
+    (0.7, 0.62, 0.25, 0.68, 0.25, -0.68), (0.85, 0.64, 0.48, 0.86, 0.25, -0.42),
+])  # fmt: skip
+PATCHES, _FACING = np.hsplit(np.vstack([_HALF, _HALF * (-1, 1, 1, -1, 1, 1)]), 2)
+"""Where the light is read."""
+
+_Y, _X = np.mgrid[-SPAN : SPAN : SIDE * 1j, -SPAN : SPAN : SIDE * 1j].reshape(2, -1)
+_NORMALS = np.array([_X, _Y, -np.sqrt(np.logaddexp(0, 5 * (1 - _X**2 - _Y**2)) / 5)], np.float32)
+_NORMALS /= np.linalg.norm(_NORMALS, axis=0)
+_RIM = 0.5 * (1 + _NORMALS[2]) ** 1.5
+_EVEN = 1 - 0.6 * _NORMALS[1] - 0.3 * (1 + _NORMALS[2])  # the head and body block some of it
+_SCALE = np.linspace(0, _HEADROOM, 256)
+_SHOULDER = np.minimum(_SCALE, 0.8) + 0.21 * np.tanh(np.maximum(_SCALE - 0.8, 0) / 0.21)
+
+
+@dataclass(frozen=True)
+class Lamp:
+    """One light from a direction, and a broad one from above."""
+
+    toward: tuple[float, float, float]
+    """The way to the light, in the axes of a camera that holds the head upright."""
+    hardness: float
+    """The directed light's share, from 0 to 1."""
+    gain: tuple[float, ...]
+    """The light on fabric that faces the camera, in red, green and blue."""
+    black: float
+    """The level that the photo gives to black."""
+    vividness: float
+    """The share of a dye's saturation that is left, since a photo with pale skin pales dyes too."""
+    skin: float
+    """The red of the skin."""
+
+    @classmethod
+    def of(cls, skin: NDArray[np.uint8], head: Head, camera: Camera, alpha: float) -> "Lamp":
+        """`skin` is the colour of each of `PATCHES`."""
+        normals = head.upright @ _FACING.T
+        weights = np.minimum(np.maximum(-3 * normals[2] - 0.6, 1e-3), 1)
+        total = float(weights.sum())
+        values = np.empty((3, len(skin)))
+        values[:2], values[2] = normals[:2], np.log(skin[:, 0] + (skin[:, 1] + 20.0))
+        values -= (values @ weights / total)[:, None]
+        # Hair, a beard or the background may lie on a patch, so none counts as very far out.
+        values[2] = np.minimum(np.maximum(values[2], -0.55), 0.4)
+        (xx, _, xl), (_, yy, yl), (_, _, ll) = ((values * weights) @ values.T).tolist()
+        sideways, downward, spread = xl / (xx + 0.5), yl / (yy + 0.5), math.sqrt(ll / total)
+        x, y = 3.2 * sideways, min(max(1.0 * downward - 0.55, -1.25), -0.3)
+        length = math.hypot(x, y, 1)
+        hardness = min(0.42 + 0.7 * abs(sideways) + 0.9 * spread, 0.88)
+
+        color = (weights @ skin / total).tolist()
+        tone = [math.log((c + 12) / usual) for c, usual in zip(color, _USUAL_SKIN, strict=True)]
+        # Skin varies too, so only a part of its departure from the usual is the light's.
+        # Dark skin is warmer by itself.
+        share = 0.33 if tone[2] > tone[0] else 0.3 * min(color[0] / 210, 1) ** 1.3
+        cast = [math.exp(min(max(share * (t - sum(tone) / 3), -0.13), 0.13)) for t in tone]
+        exposure = 1 + alpha * (_lightness(color, camera) / light.USUAL_LIGHTNESS - 1)
+        gain = tuple(c * 2 * exposure / (max(cast) + 1) for c in cast)
+        black = min(0.35 * camera.black, 32) - 7
+        vividness = min(0.4 + 1.7 * (max(color) - min(color)) / (max(color) + 10), 1)
+        return cls(
+            (x / length, y / length, -1 / length), hardness, gain, black, vividness, color[0]
+        )
+
+    def _table(self, color: tuple[float, ...], sheen: float) -> Image:
+        """Return the light for each normal, on fabric of about this colour."""
+        x, y, z = self.toward
+        half = 1 / math.hypot(x, y, z - 1)
+        ways = np.array([self.toward, (x * half, y * half, (z - 1) * half)], np.float32)
+        facing, mirrored = ways @ _NORMALS
+        direct = np.maximum(facing + 0.1, 0) * (self.hardness / (0.42 - 0.6 * z))
+        top = max(*color, 20)
+        glow = 0.04 + 0.24 * (top / 255) ** 2  # light spreads inside pale fabric
+        diffuse = direct * (1 - glow) + (_EVEN * ((1 - self.hardness) * (1 - glow)) + glow)
+        # Sheen adds to the light that the dye returns, so it shows most on dark fabric.
+        gloss = np.exp(13 * (mirrored - 1)) * self.hardness + _RIM * diffuse
+        logs = np.log(diffuse + gloss * (sheen * (0.25 + (42 / top) ** 1.4)))
+        # Light that bounces inside a fold is dyed twice, so shadows are deeper in colour.
+        powers = [
+            (1 + b + 1.7 * (1 - c / top) * top / 255) / _GAMMA
+            for c, b in zip(color, _BOUNCE, strict=True)
+        ]
+        matrix = [(p, math.log(_FULL * g + 1e-3)) for p, g in zip(powers, self.gain, strict=True)]
+        # OpenCV warps four channels faster than three.
+        table = cv2.transform(logs.reshape(SIDE, SIDE), np.array([*matrix, (0, 0)], np.float32))
+        return cv2.convertScaleAbs(np.exp(table))
+
+    def light(
+        self,
+        colors: Image,
+        at: Field,
+        reached: NDArray[np.uint8],
+        usual: tuple[float, ...],
+        sheen: float,
+    ) -> Image:
+        """Light fabric, given each texel's place in the table and the light that reaches it."""
+        table = self._table(usual, sheen)
+        lit = cv2.remap(table, at, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        lit = cv2.multiply(
+            colors, cv2.cvtColor(lit, cv2.COLOR_RGBA2RGB), scale=1 / _FULL / _HEADROOM
+        )
+        lit = cv2.multiply(lit, cv2.cvtColor(reached, cv2.COLOR_GRAY2RGB), scale=1 / 242)
+        return cv2.LUT(lit, _curve(round(self.black)))
+
+    def on_skin(self, color: tuple[int, ...], reds: Field) -> NDArray[np.uint8]:
+        """Return (N, 3): a cord's colour where skin has these shares of its usual red."""
+        lit = [0.86 * c * g + self.black / 2 for c, g in zip(color, self.gain, strict=True)]
+        shares = np.minimum(0.7 * reds + 0.33, 1.08)
+        return (shares[:, None] * [min(max(level, 0), 234) for level in lit]).astype(np.uint8)
+
+
+@cache
+def _curve(black: int) -> NDArray[np.uint8]:
+    """Return the camera's curve, which rolls off toward white and has the photo's black."""
+    return np.clip(_SHOULDER * (255 - black) + black, 0, 255).astype(np.uint8)
+
+
+def _lightness(skin: list[float], camera: Camera) -> float:
+    """Estimate the light from skin and highlights alike: dark skin is not a dark room."""
+    by_skin = (0.25 * skin[0] + 0.68 * skin[1] + 0.07 * skin[2]) * 0.41
+    by_highlights = light.USUAL_LIGHTNESS * camera.white / _USUAL_WHITE
+    estimate = (by_skin + max(by_skin, by_highlights)) / 2
+    return estimate if estimate > 45 else estimate * (0.55 + estimate / 100)

@@ -1,0 +1,179 @@
+"""Fit a mask's shell to a head, and find which point of it each part of the photo shows."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from maskgen.errors import NoFaceError
+from maskgen.images import Plane
+from maskgen.masking.choice import Draw
+from maskgen.masking.head import MEAN_HEAD, Head
+from maskgen.masking.warp import OUTSIDE, Canvas, as_pairs
+from maskgen.templates.fabric import size_of
+from maskgen.templates.shells import COLUMNS, LOWERED, RECTANGLE, ROWS, Field, Shell
+
+# The landmarks that fabric rests on, or must keep clear of.
+_RESTS = np.r_[0:17, 27:31, 31, 35, 36, 40, 41, 45, 46, 47, 51, 57]
+_FINE = 2  # samples to a cell of the grid
+_NODES = 30, 44  # along a small canvas and a large one
+_GRAZING = np.pad(np.full((ROWS - 2, COLUMNS - 2), 0.35, np.float32), 1, constant_values=2)
+
+_SIDE = np.linspace(-1, 1, 9)
+_FROM_TOP = np.array([1, 0.55, 0.12, 0, 0, 0, 0])[:, None]
+_FROM_NOSE = np.array([0, 0.5, 1, 1, 0.8, 0.3, 0])[:, None]
+_MIDDLE = np.array([0, 0.1, 0.45, 0.9, 1, 0.9, 0.45, 0.1, 0])
+
+
+def _move(x: object = 0, y: object = 0, z: object = 0) -> NDArray[np.float64]:
+    return np.stack([np.broadcast_to(np.array(part), (7, 9)) for part in (x, y, z)], -1).ravel()
+
+
+_EDGE = (1 - _MIDDLE) * np.abs(_SIDE)
+_CHIN = np.array([0, 0, 0, 0.2, 0.7, 1, 1])[:, None]
+# How the net moves for each of: a lower top edge, a larger size, a tilt, room for the nose, and
+# the ways in which one mask of a shape differs from the next.
+_MOVES = np.array([
+    _move(0, _FROM_TOP * (0.55 + 0.45 * _MIDDLE), -0.8 * _FROM_TOP * _MIDDLE**3),
+    _move(0.8 * _EDGE * _SIDE, np.linspace(-0.4, 0.6, 7)[:, None] * (_EDGE + np.eye(7)[:, 6:]),
+          2 * _EDGE - _FROM_NOSE * _MIDDLE),
+    _move(0, _SIDE * np.linspace(1, 0.2, 7)[:, None]),
+    _move(z=-np.array([0.3, 0.9, 1, 0.8, 0.5, 0.2, 0])[:, None] * _MIDDLE),
+    _move(y=-0.06 * _FROM_TOP * (1 - _MIDDLE**6)),
+    _move(y=0.06 * _EDGE),
+    _move(y=0.06 * _CHIN * _MIDDLE**5),
+    _move(0.06 * _FROM_NOSE * _MIDDLE),
+    _move(0.06 * _CHIN * _MIDDLE),
+    _move(z=-0.05 * np.array([0, 0, 0, 1, 1, 0, 0])[:, None] * _MIDDLE),
+    _move(y=0.06 * np.array([0, 0, 0.4, 1, 1, 0.2, 0])[:, None] * _MIDDLE),
+])  # fmt: skip
+# Worn fabric hangs below the chin and reaches the jaw, and the straps pull its corners to points.
+_HANG = _move(_SIDE * (0.03 + 0.05 * _CHIN), 0.1 * _CHIN * (0.5 + 0.5 * _MIDDLE)).reshape(7, 9, 3)
+_PULL = np.array([1, 0.3, -0.1, -0.2, 0, 0.45, 1])[:, None] * np.abs(_SIDE) ** 5
+_TAUT = _FROM_TOP * (0.035 - 0.08 * np.abs(_SIDE) ** 1.5) - 0.03 * _PULL
+_CORNERS = _move(0.07 * _SIDE * (_PULL + 0.3), _TAUT, 0.17 * _PULL).reshape(7, 9, 3)
+# How far each point of a soft net may stray by itself, which dents the shell and bends its pleats.
+_SLACK = _move(
+    0.018, 0.012 + 0.03 * _FROM_NOSE * (1 - _EDGE), 0.015 + 0.04 * _FROM_NOSE * (1 - _EDGE)
+)
+
+QUIRKS = len(_MOVES) - 4 + len(_SLACK)
+"""How many random numbers `Surface.fit` takes."""
+
+
+@cache
+def _worn(shell: Shell, wear: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return the net, and the weights by which it follows the landmarks that it rests on."""
+    net = shell.net if wear == "correct" else LOWERED[wear] + 0.2 * (shell.net - RECTANGLE)
+    pulled = _HANG * (wear != "chin") + _CORNERS * (1 - shell.stiffness)
+    points, rests = (net + pulled).reshape(-1, 3), MEAN_HEAD[_RESTS]
+
+    def likeness(of: NDArray[np.floating]) -> NDArray[np.float64]:
+        gaps = np.linalg.norm((of[:, None] - rests) * (1, 1, 0.6), axis=2)
+        return np.exp(-gaps / (0.9 + shell.stiffness))
+
+    slack = (0.03 + 0.2 * shell.stiffness) * np.eye(len(rests))
+    return points, likeness(points) @ np.linalg.inv(likeness(rests) + slack)
+
+
+@dataclass(frozen=True)
+class Surface:
+    """A shell on a face. Each array has a value for each point of the grid."""
+
+    points: Plane
+    """In the photo."""
+    facing: Field
+    """The x and y of the outward normal, with the head upright."""
+    seen: Field
+    """The cosine between that normal and the way to the camera."""
+    newton: tuple[Plane, Plane]
+    """a and b, where a small step z in the photo is a z + b conj(z) on the grid."""
+    far_first: int
+    """The step that goes through the columns from the far side to the near one."""
+
+    @classmethod
+    def fit(cls, shell: Shell, head: Head, draw: Draw, quirks: NDArray[np.float64]) -> "Surface":
+        """`quirks` are numbers from -1 to 1, which make this mask unlike the next."""
+        net, follow = _worn(shell, draw.wear)
+        drop = draw.top_shift - draw.mask_shift
+        drop = min(max(drop, -0.24), 0.2) if draw.wear == "correct" else draw.face_shift / 4
+        # In profile a fitted nose often falls short of the real one.
+        amounts = [drop, draw.size - 1, draw.tilt, 0.1 * head.turn**2]
+        moves = (amounts + quirks[len(_SLACK) :].tolist()) @ _MOVES
+        moves += quirks[: len(_SLACK)] * _SLACK * (1 - 0.85 * shell.stiffness)
+        net = (net + moves.reshape(-1, 3)) @ head.upright.T
+        scale = head.down * -1j * head.unit
+        net[:, :2] += follow @ as_pairs(head.departures[_RESTS] / scale)
+        x, y, z = shell.evaluate(net)
+        (_, ux, vx), (_, uy, vy), (_, uz, vz) = x, y, z
+        nx, ny, nz = vy * uz - vz * uy, vz * ux - vx * uz, vy * ux - vx * uy
+        length = cv2.magnitude(cv2.magnitude(nx, ny), nz) + 1e-9
+        flat = cv2.merge([x.reshape(3, -1), y.reshape(3, -1)]).view(np.complex64)[..., 0]
+        points, across, down = flat * scale
+        # A step s on the grid is (p s + q conj(s)) / 2 in the photo. At the silhouette that has no
+        # inverse, since q is as large as p, so q is held back.
+        down *= 1j
+        p, q = across - down, across + down
+        size = np.abs(p) + 1e-6
+        q *= np.minimum(0.8 * size / (np.abs(q) + 1e-6), 1)
+        inverse = 2 / (size * size - np.abs(q) ** 2)
+        return cls(
+            (points + head.origin).reshape(ROWS, COLUMNS),
+            cv2.merge([nx / length, ny / length]),
+            nz / length,
+            (p.conj() * inverse, q * -inverse),
+            -1 if head.turn > 0 else 1,
+        )
+
+    def outline(self, dents: NDArray[np.float64]) -> Plane:
+        """Return the convex hull of what faces the camera, drawn in at each corner by a share."""
+        seen = self.points[(self.seen > -0.25) & (self.seen < _GRAZING)]
+        hull = cv2.convexHull(as_pairs(seen if len(seen) else self.points.ravel()))
+        corners = hull.view(np.complex64)[: len(dents), 0, 0]
+        inward = self.points[ROWS // 2, COLUMNS // 2 + 4 * self.far_first] - corners
+        return corners + inward * np.maximum(dents[: len(corners)], 0)
+
+    def sources(self, canvas: Canvas, width: int) -> Plane:
+        """Return the texel that each node of the canvas shows, in fabric of this width.
+
+        Samples of the visible fabric are dropped on the nodes, the nearest last. Each node takes
+        the closest, and corrects it by one Newton step, which also runs on past the edge.
+        """
+        nodes = canvas.nodes(_NODES[canvas.height > 170])
+        fine = (COLUMNS * _FINE, ROWS * _FINE)
+        points = cv2.resize(as_pairs(self.points), fine).view(np.complex64).ravel()
+        order, places, cells = _samples(self.far_first)
+        order = order[cv2.resize(self.seen, fine).take(order) > -0.02]
+        rows, columns = nodes.shape
+        # Those beyond the canvas land on a frame around it.
+        seen = as_pairs(points.take(order) - complex(canvas.left - 0.5, canvas.top - 0.5))
+        x = np.minimum(np.maximum(seen[:, 0] * (columns / canvas.width) + 1, 0), columns + 1)
+        y = np.minimum(np.maximum(seen[:, 1] * (rows / canvas.height) + 1, 0), rows + 1)
+        taken = np.full((rows + 2, columns + 2), -1)
+        taken.put((np.floor(y) * (columns + 2) + x).astype(np.intp), order)
+        taken = taken[1:-1, 1:-1]
+        empty = taken < 0
+        if not len(found := taken[~empty]):
+            raise NoFaceError(OUTSIDE)
+        _, closest = cv2.distanceTransformWithLabels(
+            empty.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
+        )
+        taken = found.take(closest - 1)
+        gap, cell = nodes - points.take(taken), cells.take(taken)
+        a, b = self.newton
+        place = places.take(taken) + a.take(cell) * gap + b.take(cell) * gap.conj()
+        place.real *= width / COLUMNS
+        place.imag *= size_of(width)[1] / ROWS
+        return place - (0.5 + 0.5j)
+
+
+@cache
+def _samples(far_first: int) -> tuple[NDArray[np.intp], Plane, NDArray[np.intp]]:
+    """Return the order in which to drop the fine samples, and each one's place and grid point."""
+    rows, columns = np.indices((ROWS * _FINE, COLUMNS * _FINE))
+    inner = np.s_[_FINE + 1 : -_FINE - 1]
+    order = (rows * COLUMNS * _FINE + columns)[inner, inner][::-1, ::far_first].T.ravel()
+    places = (columns + 1j * rows + (0.5 + 0.5j)) / _FINE
+    return order, places.astype(np.complex64), rows // _FINE * COLUMNS + columns // _FINE

@@ -1,0 +1,1 @@
+"""What makes the flat fabrics of the natural look: cuts, folds and prints."""
