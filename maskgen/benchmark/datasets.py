@@ -5,6 +5,7 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -101,13 +102,15 @@ class Benchmark:
             raise UnreadableError(f"cannot read {name} in {self.path}: {error}") from error
 
     def locate(self, name: str, data: bytes | None = None) -> Located:
-        """Decode an image and place its face. A face that can't be found is taken as central."""
+        """Decode an image and place its face. One that can't be found is put where others lie."""
         photo = self.photo(name, data)
         size, stored = size_of(photo.pixels), self.points.get(name)
         if self.framing or size in self.crop_sizes:
             face = Located(photo, arcface_points(size), self.framing or "aligned")
         elif stored is None:
             face = search(photo)
+            if face.how == "centre" and self._usual_points is not None:
+                face = replace(face, five=self._usual_points * size)
         elif is_outside(stored, photo.pixels):
             raise MaskgenError(
                 f"the points stored for {name} lie outside that image in {self.path}: give "
@@ -116,6 +119,17 @@ class Benchmark:
         else:
             face = Located(photo, stored, "landmarks")
         return face
+
+    @cached_property
+    def _usual_points(self) -> Points | None:
+        """The median place of a sample's faces, in shares of the width and the height."""
+        faces = (search(self.photo(name)) for name in self.sample())
+        shares = [face.five / size_of(face.photo.pixels) for face in faces if face.how != "centre"]
+        return np.median(shares, axis=0) if shares else None
+
+    def sample(self) -> list[str]:
+        """Return some images, always the same."""
+        return random.Random(0).sample(sorted(self.images), min(len(self.images), _SAMPLE))
 
     def distinct_faces(self, placed: dict[str, Placed]) -> Iterator[tuple[str, Located]]:
         """Yield each picture once, however many names it has, and note every name in `placed`."""
@@ -173,8 +187,7 @@ def open_benchmark(
 
 def _check_sample(benchmark: Benchmark, landmarks: str | Path | None, aligned: bool) -> Benchmark:
     """Look at some images, to learn which are aligned crops and whether stored points fit."""
-    names = sorted(benchmark.images)
-    sample = random.Random(0).sample(names, min(len(names), _SAMPLE))
+    sample = benchmark.sample()
     offsets: dict[Size | None, list[float]] = defaultdict(list)
     for name in () if landmarks else sample:
         pixels = benchmark.photo(name).pixels

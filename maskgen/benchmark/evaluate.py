@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -210,7 +211,7 @@ def _score(
     runs = [_Run(model, settings.metric or model.metric) for model in models]
     faces, filled = benchmark.distinct_faces(placed), 0
     report(0)
-    while batch := dict(islice(faces, settings.batch_size)):
+    for batch in _read_ahead(faces, settings.batch_size):
         for run in runs:
             vectors = run.embed(batch, settings)
             if run.vectors is None:
@@ -249,6 +250,15 @@ def _score(
         firsts = np.unique(each, return_index=True)[1]
         scored.append((result, Embedded(result.embeddings, firsts[each], run.metric)))
     return scored
+
+
+def _read_ahead(faces: Iterator[tuple[str, Located]], size: int) -> Iterator[dict[str, Located]]:
+    """Yield batches, decoding and searching the next one while the models have this one."""
+    with ThreadPoolExecutor(1) as reader:
+        ahead = reader.submit(lambda: dict(islice(faces, size)))
+        while batch := ahead.result():
+            ahead = reader.submit(lambda: dict(islice(faces, size)))
+            yield batch
 
 
 def _match(masked: Benchmark, clean: Benchmark) -> list[int]:

@@ -25,7 +25,7 @@ _ALIGNMENTS = {
     "landmarks": "aligned by their stored points",
     "found": "aligned by the face finder",
     "whole": "used whole",
-    "centre": "with no face found, cut at the centre",
+    "centre": "with no face found, cut where faces usually lie",
 }
 
 
@@ -172,6 +172,7 @@ class Result:
         """Return the result as it stands in `eval-pairs --json`."""
         fields: Figures = {
             "model": self.model.name,
+            "revision": self.model.revision,
             "dataset": str(self.dataset),
             "pair_list": self.pair_list and str(self.pair_list),
             "accuracy": self.accuracy,

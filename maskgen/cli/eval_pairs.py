@@ -34,8 +34,8 @@ def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> tuple[f
     multiple=True,
     metavar="NAME|FILE|RUN",
     help="reference (the small bundled CBAM-ResNet50), dlib, facenet, facenet-casia-webface, "
-    "an .onnx, .pt2 or .safetensors file, or a folder from train. "
-    "Repeat it to compare models.  [default: reference]",
+    "an ONNX, .pt2, OpenVINO or IResNet file, a model from train, or "
+    "hf:OWNER/REPO/FILE[@REVISION]. Repeat it to compare models.  [default: reference]",
 )
 @click.option("--flip", is_flag=True, help="Average each embedding with its mirror image's.")
 @click.option(
@@ -99,7 +99,7 @@ def command(
 
     DATASET is the output of build-mlfw, the published MLFW, an insightface .bin, or any folder of
     images with a pair list. --mean, --std, --channels and --input-size change the preprocessing
-    of facenet, ONNX and .pt2 models.
+    of every model but dlib's and maskgen's own.
     """
     from maskgen.benchmark.datasets import open_benchmark
     from maskgen.benchmark.evaluate import evaluate, open_baseline

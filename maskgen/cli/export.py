@@ -50,5 +50,5 @@ def command(
     if len(sizes) != 10 or max(sizes.values()) > min(sizes.values()) + 1:
         click.echo("A .bin stores no folds: evaluators will cut it into ten, unlike this list's.")
     if faceless:
-        click.echo(f"Images with no face found, cut at the centre: {len(faceless):,}.")
+        click.echo(f"Images with no face found, cut where faces usually lie: {len(faceless):,}.")
         options.print_problems(faceless)

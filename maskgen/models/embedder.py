@@ -26,6 +26,7 @@ class Embedder:
         points: (5, 2): where the eyes, nose tip and mouth corners go. None is ArcFace's, scaled.
         metric: how two embeddings are compared: "cosine" or "euclidean".
         note: anything that a reader of the results should know about the model.
+        revision: for a model from the Hugging Face Hub, the commit that it comes from.
 
     >>> model = Embedder(lambda faces: faces.mean(axis=(1, 2)), name="mean colour")
     >>> model(np.zeros((4, 112, 112, 3), np.uint8)).shape
@@ -39,6 +40,7 @@ class Embedder:
     points: NDArray[np.floating] | None = None
     metric: str = "cosine"
     note: str = ""
+    revision: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("metric", self.metric, METRICS)

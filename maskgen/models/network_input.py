@@ -9,25 +9,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.errors import MaskgenError, SettingsError
+from maskgen.faces import find_face
+from maskgen.faces.align import arcface_points
+from maskgen.images import Image
 from maskgen.models.embedder import Embedder, Faces
 from maskgen.models.input_range import settle_range
 from maskgen.models.preprocessing import Preprocessing
+from maskgen.settings import FindSettings
 
 Array = NDArray[Any]
 
 
 def wrap_network(
     path: Path,
-    run: Callable[[Array], Array],
+    run: Callable[..., Array],
     shape: Sequence[int | None],
     overrides: Preprocessing,
     device: str,
     mapper: Callable[..., Any] = map,
+    takes_points: bool = False,
 ) -> Embedder:
     """Make an `Embedder` of a network that takes colour images, channels first or last.
 
     `shape` is its input's, with None for each free dimension. `mapper` is `map`, or a pool's, to
-    run the parts of a batch at once.
+    run the parts of a batch at once. With `takes_points`, `run` also gets each face's five points.
     """
     if len(shape) != 4 or 3 not in (shape[1], shape[3]) or max(n or 0 for n in shape) > 2048:
         raise MaskgenError(
@@ -43,10 +48,12 @@ def wrap_network(
         batch = steps.apply(faces)
         if channels_last:
             batch = batch.transpose(0, 2, 3, 1)
+        inputs = [batch, np.array(list(map(_key_points, faces)))] if takes_points else [batch]
         if fixed and len(batch) < fixed:
-            batch = np.resize(batch, (fixed, *batch.shape[1:]))
+            inputs = [np.resize(each, (fixed, *each.shape[1:])) for each in inputs]
+            batch = inputs[0]
         try:
-            output = run(np.ascontiguousarray(batch))
+            output = run(*map(np.ascontiguousarray, inputs))
         except Exception as error:  # each runtime has types of its own
             cause = str(error).strip().partition("\n")[0][:300]
             raise MaskgenError(f"{path} failed on {batch.shape}: {cause}") from error
@@ -63,5 +70,12 @@ def wrap_network(
         return np.concatenate(list(mapper(partial(embed_part, steps=steps), parts)))
 
     steps = settle_range(embed, (width, height), overrides)
-    line = f"{width}×{height} ArcFace alignment, {steps.describe()}, on {device}"
+    points = " with its five points" * takes_points
+    line = f"{width}×{height} ArcFace alignment{points}, {steps.describe()}, on {device}"
     return Embedder(partial(embed, steps=steps), path.stem, line, (width, height))
+
+
+def _key_points(face: Image) -> Array:
+    """Return the five points that the finder fits in a crop, or the usual ones, from 0 to 1."""
+    size, found = face.shape[1::-1], find_face(face, FindSettings(aligned=True))
+    return (found.five_points if found else arcface_points(size)) / size

@@ -29,7 +29,10 @@ _MIXES_THE_BATCH = b"DynamicQuantize"
 
 
 def load_onnx(path: Path, device: str, overrides: Preprocessing) -> Embedder:
-    """Load a model that takes aligned faces, and whose first output is their embeddings."""
+    """Load a model that takes aligned faces, and perhaps their five points.
+
+    Its first output is their embeddings.
+    """
     runtime = require("onnxruntime", extra="onnx")
     available = runtime.get_available_providers()
     chosen = device if device != "auto" else "cuda" if _PROVIDERS["cuda"] in available else "cpu"
@@ -58,11 +61,18 @@ def load_onnx(path: Path, device: str, overrides: Preprocessing) -> Embedder:
         if device != "auto":
             raise absent
         chosen = "cpu"
-    inputs, output = session.get_inputs(), [session.get_outputs()[0].name]
-    if len(inputs) != 1 or inputs[0].type not in _TYPES:
-        raise MaskgenError(f"{path} must take one input, a batch of images, and has {len(inputs)}")
-    name, dtype = inputs[0].name, _TYPES[inputs[0].type]
-    if dtype is np.uint8:
+    inputs = sorted(session.get_inputs(), key=lambda each: -len(each.shape))
+    output, rest = [session.get_outputs()[0].name], [each.shape[1:] for each in inputs[1:]]
+    if (
+        not inputs
+        or rest not in ([], [[5, 2]], [[10]])
+        or any(i.type not in _TYPES for i in inputs)
+    ):
+        raise MaskgenError(
+            f"{path} must take a batch of images, and at most also their five points, (N, 5, 2). "
+            f"It takes {', '.join(f'{each.name} {each.shape}' for each in inputs)}"
+        )
+    if _TYPES[inputs[0].type] is np.uint8:
         overrides = overrides.over(0, 1)
         if np.any(overrides.mean) or np.any(np.array(overrides.std) != 1):
             raise SettingsError(f"{path} takes whole pixels: leave out the mean and std")
@@ -73,8 +83,13 @@ def load_onnx(path: Path, device: str, overrides: Preprocessing) -> Embedder:
     if pooled:  # each core takes faces of its own
         session = start(1)
 
-    def run(batch: Array) -> Array:
-        return np.asarray(session.run(output, {name: batch.astype(dtype, copy=False)})[0])
+    def run(batch: Array, *points: Array) -> Array:
+        arrays = [batch, *(five.reshape(-1, *rest[0]) for five in points)]
+        feed = {
+            i.name: a.astype(_TYPES[i.type], copy=False)
+            for i, a in zip(inputs, arrays, strict=True)
+        }
+        return np.asarray(session.run(output, feed)[0])
 
     mapper = ThreadPoolExecutor(cores).map if pooled else map
-    return wrap_network(path, run, shape, overrides, chosen, mapper)
+    return wrap_network(path, run, shape, overrides, chosen, mapper, takes_points=bool(rest))

@@ -162,6 +162,16 @@ def test_self_pairs_and_faceless_images_are_counted_and_listed(tmp_path, clean):
     assert "a file with itself: 1." in result.describe_images()
 
 
+def test_a_face_that_is_not_found_is_cut_where_the_others_lie(tmp_path, portrait):
+    tight = portrait[60:180, 165:275]
+    ramp = np.broadcast_to(np.arange(240, dtype=np.uint8)[:, None, None], (240, 220, 3))
+    for name, pixels in (("a.png", tight), ("b.png", tight[:, ::-1]), ("c.png", ramp)):
+        write_image(tmp_path / name, pixels)
+    write_list(tmp_path / "pairs.txt", [("a.png", "b.png", 1), ("a.png", "c.png", 0)] * 10)
+    faces = shown(tmp_path, settings=EvalSettings(labels="keep"))
+    assert faces[2][52, 56, 0] == pytest.approx(2 * (102.5 - 60), abs=5)  # the eyes' row
+
+
 def test_pictures_without_faces_are_scored_only_on_the_users_word(tmp_path):
     write_image(tmp_path / "a.jpg", np.full((112, 112, 3), 90, np.uint8))
     write_list(tmp_path / "pairs.txt", [("a.jpg", "a.jpg", n % 2) for n in range(20)])
@@ -194,7 +204,7 @@ def test_a_model_may_be_given_as_its_file(clean, onnx_file):
         (lambda faces: tiny_embed(faces)[:, 0], "one row for each face"),
         (lambda faces: [None] * len(faces), "one row for each face"),
         (lambda faces: {"embeddings": tiny_embed(faces)}, "array of numbers"),
-        ("model.pth", "unknown model"),
+        ("model.h5", "unknown model"),
     ],
 )
 def test_bad_embeddings_give_no_number(crops, model, message):

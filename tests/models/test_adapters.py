@@ -92,7 +92,12 @@ def test_a_quantised_models_embedding_does_not_depend_on_the_batch(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("m.onnx", "m.onnx"), ("m.pt2", "torch.export.save"), ("m.pth", "unknown model")],
+    [
+        ("m.onnx", "m.onnx"),
+        ("m.pt2", "torch.export.save"),
+        ("m.pth", "damaged"),
+        ("m.h5", "unknown model"),
+    ],
 )
 @pytest.mark.parametrize("content", [b"", b"version https://git-lfs"])
 def test_a_file_that_is_no_model_gets_a_clear_error(tmp_path, name, message, content):

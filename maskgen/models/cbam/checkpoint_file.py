@@ -51,6 +51,15 @@ def read_tensors(path: Path, framework: str) -> tuple[dict[str, Any], str | None
         raise MaskgenError(f"{path} is not a whole safetensors file: {error}") from error
 
 
+def is_foreign(path: Path) -> bool:
+    """Tell whether a file is a whole safetensors file that lacks our description."""
+    try:
+        with safetensors.safe_open(path, "np") as file:
+            return "maskgen" not in (file.metadata() or {})
+    except (OSError, safetensors.SafetensorError):
+        return False
+
+
 def read(path: Path, framework: str) -> Stored:
     """Read a checkpoint, unless it is foreign, newer or untrained."""
     tensors, text = read_tensors(path, framework)

@@ -1,0 +1,62 @@
+"""An OpenVINO model, `.xml` beside `.bin`, as an `Embedder`."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any, cast
+
+import numpy as np
+
+from maskgen.errors import MaskgenError, SettingsError, require
+from maskgen.jobs.workers import usable_cores
+from maskgen.models.embedder import Embedder
+from maskgen.models.network_input import Array, wrap_network
+from maskgen.models.preprocessing import Preprocessing
+
+_CONVERTER = "openvino.tools.ovc"
+# Intel's recogniser takes BGR from 0 to 255, with the five points at these shares of the side.
+_INTEL = "face-reidentification-retail-0095"
+_INTEL_POINTS = np.array(
+    [(0.3156, 0.4616), (0.6826, 0.4616), (0.5003, 0.6405), (0.3495, 0.8247), (0.6534, 0.8247)]
+)
+
+
+def load_openvino(path: Path, device: str, overrides: Preprocessing) -> Embedder:
+    """Load a model that takes aligned faces, and whose first output is their embeddings."""
+    if device not in ("auto", "cpu"):
+        raise SettingsError(f"{path} runs on the CPU only: use --device cpu")
+    core, weights = _import().Core(), path.with_suffix(".bin")
+    options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": usable_cores()}
+    try:
+        text = path.read_bytes()
+        model = core.read_model(text, weights.read_bytes())
+        request = core.compile_model(model, "CPU", options).create_infer_request()
+    except (OSError, RuntimeError) as error:
+        cause = str(error).strip().rpartition("\n")[2][:200]
+        raise MaskgenError(f"OpenVINO cannot load {path} with {weights.name}: {cause}") from error
+    if len(model.inputs) != 1:
+        raise MaskgenError(f"{path} must take one input, a batch of images")
+    shape = [side.get_length() if side.is_static else None for side in model.input().partial_shape]
+    intel = _INTEL in path.name or _INTEL.encode() in text
+    if intel:
+        overrides = replace(overrides, channels=overrides.channels or "bgr").over(0, 1)
+
+    def run(batch: Array) -> Array:
+        return np.array(request.infer([batch])[0])
+
+    embedder = wrap_network(path, run, shape, overrides, "cpu")
+    if not intel:
+        return embedder
+    line = embedder.preprocessing.replace("ArcFace alignment", "in Intel's framing")
+    return replace(embedder, preprocessing=line, points=_INTEL_POINTS * embedder.size)
+
+
+def _import() -> ModuleType:
+    """Import OpenVINO without its model converter, which reports each import over the network."""
+    sys.modules.setdefault(_CONVERTER, cast(Any, None))
+    try:
+        return require("openvino", extra="openvino")
+    finally:
+        if sys.modules.get(_CONVERTER, True) is None:
+            del sys.modules[_CONVERTER]
