@@ -1,4 +1,4 @@
-"""Print the accuracy tables of docs/benchmark.md, as Markdown.
+"""Print the accuracy tables of docs/benchmark.md and docs/audit.md, as Markdown.
 
 It builds LFW under each protocol, and scores those and the published MLFW with one ONNX model.
 """
@@ -16,6 +16,7 @@ from peer import parser, row
 from maskgen import build_mlfw, evaluate_pairs
 from maskgen.benchmark.datasets import open_benchmark
 from maskgen.benchmark.protocol import SCENARIOS
+from maskgen.benchmark.report.tables import interval, percent
 from maskgen.benchmark.results import Result
 from maskgen.benchmark.settings import BuildSettings, EvalSettings
 from maskgen.models.embedder import Embedder
@@ -73,6 +74,27 @@ def table(*header: str) -> None:
     print("|---" * len(header) + "|")
 
 
+def audit(scratch: Path, data: Path, model: Embedder) -> None:
+    """Print the error rates of each protocol at the thresholds of the clean build."""
+    results = {}
+    for protocol in ("probe", "both", "paper"):
+        out, settings = scratch / protocol, EvalSettings(all_pairs=True, identify=True)
+        build_mlfw(data / "lfw/images", out, data / "lfw/pairs.txt", BuildSettings(protocol))
+        results[protocol] = evaluate_pairs(
+            out, model, settings=settings, baseline=scratch / "clean"
+        )
+    table("Protocol", "FMR at the clean 1%", "FNMR at it", "FNMR at 1 in a million", "Rank 1")
+    for name, result in results.items():
+        listed, every = result.at_clean_threshold[0], result.all_pairs["at_fmr"][4]
+        figures = (
+            (listed, "fmr"),
+            (listed, "fnmr"),
+            (every, "fnmr"),
+            (result.identification, "rank_1"),
+        )
+        row(f"`{name}`", *(f"{percent(f[key])} ({interval(f, key)})" for f, key in figures))
+
+
 def main() -> None:
     arguments = parser(__doc__, peer=False)
     arguments.add_argument("--mlfw", type=Path, help="all 12,000 images; else 1,000 pairs are used")
@@ -90,6 +112,7 @@ def main() -> None:
             out = Path(scratch, protocol)
             build_mlfw(data / "lfw/images", out, data / "lfw/pairs.txt", BuildSettings(protocol))
             lfw[protocol] = evaluate_pairs(out, model)
+        audit(Path(scratch), data, model)
         sets = {f"LFW, `{name}`": result for name, result in lfw.items()}
         sets[f"Published MLFW, {len(published.pairs):,} pairs"] = published
         table("Set", "Accuracy", "Std", "EER", "TAR at FAR 1%", "insightface's evaluator")

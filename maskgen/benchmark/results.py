@@ -157,9 +157,8 @@ class Result:
         ]
 
     def _summary(self, members: NDArray[np.intp]) -> Figures:
-        same, people, correct = (
-            a[members] for a in (self._same, self.people, self.metrics.correct)
-        )
+        same, people = self._same[members], self.people[members]
+        correct = self.metrics.correct[members]
         trials = Trials(people)
         summary = {"pairs": len(members)} | trials.rate("accuracy", correct)
         summary |= Errors(same, people).rates(correct == same)

@@ -84,7 +84,7 @@ def test_many_numbers_are_cut_at_their_quartiles(sets):
 def test_a_table_of_people_groups_the_pairs(sets, tmp_path, form):
     lines = [
         ("person", "team"),
-        *((p.replace("_", " "), "xy"[n >= 5]) for n, p in enumerate(PEOPLE)),
+        *((p.replace("_", " "), "xy"[n >= 5] if n != 3 else "X") for n, p in enumerate(PEOPLE)),
     ]
     (table := tmp_path / "t.csv").write_text("\n".join(form.format(*line) for line in lines))
     groups = audit(sets / "hard", by=table).by["team"]

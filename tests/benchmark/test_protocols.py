@@ -58,6 +58,9 @@ def test_cfp_is_read_by_index_and_its_protocol_is_chosen(tmp_path, crops):
     (protocol / "Split/FP/03/same.txt").write_text("1,1\n2,41\n")
     with pytest.raises(MaskgenError, match=r"same\.txt, line 2: .*Pair_list_P\.txt has no such"):
         read_pairs(protocol / "Split/FP")
+    (protocol / "Split/FP/03/same.txt").write_text("")
+    with pytest.raises(MaskgenError, match=r"same\.txt is empty"):
+        read_pairs(protocol / "Split/FP")
 
 
 def test_sllfw_has_two_lines_for_a_pair(tmp_path, crops):

@@ -63,7 +63,9 @@ class _Pairs:
         # People a and b form u[a] v[b] + v[a] u[b] pairs.
         left = self.side if self.side is not None else np.full(len(chosen), 0.5)
         right = ~self.side if self.side is not None else np.ones(len(chosen))
-        self.u, self.v = (np.bincount(self.person, weights) for weights in (left, right))
+        self.u, self.v = (
+            np.bincount(self.person, weights).astype(float) for weights in (left, right)
+        )
         # A power of two, so that a score's bin and its place beside a threshold always agree.
         longest = np.linalg.norm(self.vectors, axis=1).max()
         reach = 1.5 if embedded.metric == "cosine" else max(2.1 * longest, 1e-12)
@@ -107,7 +109,7 @@ class _Pairs:
             # The images are in order of people, so only the first columns can be genuine.
             near = slice(start, np.searchsorted(person, person[rows][-1], side="right"))
             corner = scores[:, : near.stop - start]
-            corner[np.tri(*corner.shape, dtype=bool)] = -self.limit
+            corner[np.tri(*corner.shape, dtype=np.bool_)] = -self.limit
             same = person[rows, None] == person[near]
             i, j = np.nonzero(
                 same & (corner > -self.limit) & (self.photo[rows, None] != self.photo[near])
@@ -153,7 +155,8 @@ class _Tally:
         self.squares = self.products = (
             0.0  # of each couple's errors: with themselves, and its pairs
         )
-        self.open, self.open_errors = np.zeros(0, np.intp), np.zeros(0)
+        self.open: NDArray[np.intp] = np.zeros(0, np.intp)
+        self.open_errors: NDArray[np.number] = np.zeros(0)
 
     def add(self, couples: NDArray[np.intp], unfinished: int, missed: NDArray[np.intp]) -> None:
         """Count a block. The next may hold more pairs of the people from `unfinished` on."""
@@ -165,8 +168,8 @@ class _Tally:
         self.open, self.open_errors = codes[cut:], errors[cut:]
         (a, b), errors = np.divmod(codes[:cut], people), errors[:cut]
         self.false += np.bincount(a, errors, people) + np.bincount(b, errors, people)
-        self.squares += errors @ errors
-        self.products += errors @ (self.u[a] * self.v[b] + self.v[a] * self.u[b])
+        self.squares += float(errors @ errors)
+        self.products += float(errors @ (self.u[a] * self.v[b] + self.v[a] * self.u[b]))
 
     def fmr(self) -> Figures:
         u, v, people = self.u, self.v, len(self.u)

@@ -3,9 +3,11 @@
 import csv
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,7 @@ Groups = dict[str, NDArray[np.intp]]
 
 NONE, MIXED = "(none)", "(mixed)"
 _MOST_NUMBERS = 12  # a field with more distinct numbers is cut at its quartiles
-_PERSON = re.compile(r"(?i)person|people|name|identity|subject|^id$")
+_PERSON = re.compile(r"(?i)(?=.)(person|people|identity|subject)?[ _]?(name|id)?")
 
 
 def group_pairs(
@@ -117,39 +119,47 @@ def _groups(labels: NDArray[np.str_]) -> Groups:
 def _people_table(path: Path, images: Catalogue) -> dict[str, list[str]]:
     """Return each image's group, for every column beside the one that names the people."""
     people = images.need_names(f"--by {path}")
-    try:
-        rows = read_cells(path)
-    except csv.Error as error:
-        raise MaskgenError(f"cannot read {path} as a table: {error}") from error
-
-    def key(name: str) -> str:
-        """A spreadsheet drops the zeros of `007`, and people write `Ann Lee` for `Ann_Lee`."""
-        return re.sub(r"^0+(?=\d+$)", "", name.replace("_", " ").casefold())
-
-    spellings = {person: (key(person), key(person.rpartition("/")[2])) for person in people}
-    known = {spelling for both in spellings.values() for spelling in both}
-    hits = [
-        {key(row[n]) for row in rows if n < len(row)} & known
-        for n in range(max(map(len, rows), default=1))
-    ]
-    at = max(range(len(hits)), key=lambda n: len(hits[n]))
-    rows = [row + [""] * (len(hits) - len(row)) for row in rows if len(row) > 1]
-    start = next((n for n, row in enumerate(rows) if key(row[at]) in known), len(rows))
-    header = next((row for row in rows[:start] if _PERSON.search(row[at])), None)
-    header = header or (
-        rows[0] if start == 1 else [f"group {n + (n < at)}" for n in range(len(hits))]
-    )
-    table: dict[str, list[str]] = {}
-    for row in rows[start:]:
-        if key(row[at]) in known and table.setdefault(key(row[at]), row) != row:
-            raise MaskgenError(f"{path} has two different rows for {row[at]}: keep one")
-    own = {person: table.get(full) or table.get(last) for person, (full, last) in spellings.items()}
-    wanted = {heading: n for n, heading in enumerate(header) if n != at and heading}
+    keys = {person: (_key(person), _key(person.rpartition("/")[2])) for person in people}
+    columns, table = _read_people(path, {key for both in keys.values() for key in both})
+    own = {
+        person: table.get(full) or table.get(last) or [] for person, (full, last) in keys.items()
+    }
+    wanted = columns.values()
     if lacking := [
-        p for p, row in own.items() if not (row and wanted and all(row[n] for n in wanted.values()))
+        p for p, row in own.items() if not (row and wanted and all(row[n] for n in wanted))
     ]:
         raise MaskgenError(
             f"{path} gives no group for {len(lacking):,} of the {len(own):,} people: "
-            f"{some(lacking)}. It needs a row for each, with the name and then every group"
+            f"{some(lacking)}. It needs a row for each, with the name and every group"
         )
-    return {heading: [(own[p] or [])[n] for p in people] for heading, n in wanted.items()}
+    spelling: dict[tuple[int, str], str] = {}  # `Male` and `male` are one group
+    return {
+        heading: [spelling.setdefault((n, own[p][n].casefold()), own[p][n]) for p in people]
+        for heading, n in columns.items()
+    }
+
+
+def _key(name: str) -> str:
+    """A spreadsheet drops the zeros of `007`, and people write `Ann Lee` for `Ann_Lee`."""
+    plain = unicodedata.normalize("NFC", name).replace("_", " ").casefold()
+    return re.sub(r"^0+(?=\d+$)", "", plain)
+
+
+def _read_people(path: Path, known: set[str]) -> tuple[dict[str, int], dict[str, list[str]]]:
+    """Return the columns of groups, by heading, and the row of each known person."""
+    try:
+        rows = [row for row in read_cells(path) if len(row) > 1]
+    except csv.Error as error:
+        raise MaskgenError(f"cannot read {path} as a table: {error}") from error
+    width = max(map(len, rows), default=1)
+    rows = [row + [""] * (width - len(row)) for row in rows]
+    at = max(range(width), key=lambda n: len({_key(row[n]) for row in rows} & known))
+    table: dict[str, list[str]] = {}
+    for row in rows:
+        if (key := _key(row[at])) in known and table.setdefault(key, row) != row:
+            raise MaskgenError(f"{path} has two different rows for {row[at]}: keep one")
+    above = list(takewhile(lambda row: _key(row[at]) not in known, rows))
+    headers = [row for row in above if _PERSON.fullmatch(row[at]) or len(above) == 1]
+    header = headers[-1] if headers else [f"column {n + 1}" for n in range(width)]
+    filled = (n for n in range(width) if n != at and any(row[n] for row in table.values()))
+    return {header[n]: n for n in filled if header[n]}, table

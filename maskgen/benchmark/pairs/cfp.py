@@ -38,7 +38,9 @@ def read_cfp(split: Path) -> list[Pair]:
 
 def _rows(path: Path) -> Iterator[tuple[str, int, str]]:
     """Yield each line's place, the number that starts it, and the rest."""
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    if not (text := read_text(path)).strip():
+        raise MaskgenError(f"{path} is empty: unpack the protocol again")
+    for number, line in enumerate(text.split("\n"), 1):
         first, *rest = re.split(r"[\s,;]+", line.replace('"', "").strip(" \t,;"), maxsplit=1)
         if rest and (index := integer(first)) is not None:
             yield f"{path}, line {number}", index, rest[0]

@@ -29,7 +29,9 @@ def _of(label: str, figures: Figures, name: str, clean: float | None = None) -> 
 
 def _candidates(result: Result) -> Iterator[Headline]:
     accuracy = {"accuracy": result.accuracy, "accuracy_interval": result.accuracy_interval}
-    yield _of("Accuracy", accuracy, "accuracy", result.baseline and result.baseline.accuracy)
+    yield _of(
+        "Accuracy", accuracy, "accuracy", result.baseline.accuracy if result.baseline else None
+    )
     if result.at_clean_threshold:
         row = result.at_clean_threshold[0]
         yield _of("False non-matches at the clean 1% threshold", row, "fnmr", row["clean_fnmr"])
