@@ -83,6 +83,19 @@ def test_rof_names_people_and_files(tmp_path, crops, name, delimiter):
     assert_same_result(crops, tmp_path)
 
 
+def test_rofs_combined_lists_reach_into_its_folder_of_masks(tmp_path, crops):
+    lay_out(
+        crops,
+        tmp_path,
+        lambda p, n: (f"neutral/{p}/1.jpg", f"masked/{p}_wearing_mask/1.jpg")[n - 1],
+    )
+    file = {1: "1.jpg", 2: "masked_1.jpg"}
+    rows = [[a, file[i], *[b] * (not same), file[j]] for a, i, b, j, same in ROWS]
+    write_list(tmp_path / "Combine_pairs.txt", rows)
+    assert_same_result(crops, tmp_path)
+    assert evaluate_pairs(tmp_path, tiny_embed).to_dict()["people"] == 20
+
+
 def test_kaggles_two_files_are_one_list(tmp_path, crops, cli):
     folder = lay_out(crops, tmp_path / "set", lambda p, n: f"lfw/lfw/{p}/{p}_000{n}.jpg")
     same, other = folder / "matchpairsDevTest.csv", folder / "mismatchpairsDevTest.csv"

@@ -23,7 +23,7 @@ _RULES = (
     r"(?s)^(.+)/[^/]+/[^/]+$",  # PERSON/VIEW/IMAGE
     r"(?s)^(.+)/",
     r"([^/]+)/[^/]+/[^/]+$",  # the same two, with the person under several top folders
-    r"([^/]+)/[^/]+$",
+    r"([^/]+?)(?:_wearing_[a-z]+)?/[^/]+$",  # ROF adds to the name of an occluded person's folder
     r"([^/]+?)(?:_\d{4})+\.\w+$",  # LFW's names, and MLFW's
     AGEDB.pattern,
     r"([^/]+)[_-]\d+\.\w+$",

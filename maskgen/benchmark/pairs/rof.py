@@ -10,6 +10,8 @@ from maskgen.images import is_image_name
 ONE, TWO = [False, True, True], [False, True, False, True]
 """Which of a row's cells are images."""
 
+_OCCLUDED = {"masked": "masked/{}_wearing_mask", "glasses": "sunglasses/{}_wearing_sunglasses"}
+
 
 def read_rof(path: Path, rows: Mapping[int, list[str]]) -> list[Pair]:
     """Join each person's folder to the file names that follow it."""
@@ -21,5 +23,14 @@ def read_rof(path: Path, rows: Mapping[int, list[str]]) -> list[Pair]:
                 "'person a.jpg b.jpg' or 'person a.jpg other b.jpg'"
             )
         person, other = cells[0], cells[2 if len(cells) == 4 else 0]
-        pairs.append(Pair(f"{person}/{cells[1]}", f"{other}/{cells[-1]}", person == other))
+        names = _image(path.parent, person, cells[1]), _image(path.parent, other, cells[-1])
+        pairs.append(Pair(*names, person == other))
     return pairs
+
+
+def _image(root: Path, person: str, file: str) -> str:
+    """The combined lists say `masked_1.jpg` for what the download keeps in a folder of its own."""
+    kind, _, rest = file.partition("_")
+    if kind in _OCCLUDED and (root / (folder := _OCCLUDED[kind].format(person))).is_dir():
+        return f"{folder}/{rest}"
+    return f"{person}/{file}"
