@@ -1,4 +1,4 @@
-"""Print the accuracy tables of docs/benchmark.md and docs/audit.md, as Markdown.
+"""Print the accuracy tables of docs/benchmark.md, and an audit of each protocol, as Markdown.
 
 It builds LFW under each protocol, and scores those and the published MLFW with one ONNX model.
 """
@@ -85,7 +85,7 @@ def audit(scratch: Path, data: Path, model: Embedder) -> None:
         )
     table("Protocol", "FMR at the clean 1%", "FNMR at it", "FNMR at 1 in a million", "Rank 1")
     for name, result in results.items():
-        listed, every = result.at_clean_threshold[0], result.all_pairs["at_fmr"][4]
+        listed, every = result.at_clean_threshold[0], result.all_pairs["at_fmr"][:5][-1]
         figures = (
             (listed, "fmr"),
             (listed, "fnmr"),
