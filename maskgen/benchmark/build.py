@@ -56,6 +56,7 @@ def build_mlfw(
     pairs: locate.PairLists = None,
     settings: BuildSettings = _DEFAULTS,
     *,
+    overwrite: bool = False,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Built:
@@ -68,6 +69,7 @@ def build_mlfw(
         out: a new or empty folder, or one from the same call.
         pairs: a pair list, or several to read as one. The default is the one in `images`.
         settings: the protocol, the masks and the seed.
+        overwrite: replace files in `out` that were edited, or that maskgen did not write.
         jobs: worker processes. None uses every core.
         progress: called with a stage's name, the photos done, their total and a note.
 
@@ -92,7 +94,7 @@ def build_mlfw(
         "mask": masker.record(),
         "pairs_crc32": zlib.crc32(format_pairs(listed, ("fold",))),
     }
-    folder = RunFolder(out, "build-mlfw", recorded, settings.seed)
+    folder = RunFolder(out, "build-mlfw", recorded, settings.seed, overwrite=overwrite)
 
     points = calfw_points(images, files)
     by_file: dict[Path, list[Appearance]] = {}

@@ -78,7 +78,7 @@ def _parse_shard(context: click.Context, _: Any, text: str | None) -> tuple[int,
 @options.zip_encoding
 @options.seed
 @options.jobs
-@click.option("--overwrite", is_flag=True, help="Replace a contact sheet that is not maskgen's.")
+@options.overwrite
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--shard", metavar="I/N", callback=_parse_shard, help="Do one share of a job array.")
 def command(
@@ -112,6 +112,7 @@ def command(
             out,
             settings,
             landmarks=landmarks,
+            overwrite=values["overwrite"],
             execution=execution,
             progress=progress,
         )

@@ -33,8 +33,14 @@ _FALLBACKS = {
 @options.detector
 @options.seed
 @options.jobs
+@options.overwrite
 def command(
-    images: Path, pairs: tuple[Path, ...], out: Path, jobs: int | None, **values: Any
+    images: Path,
+    pairs: tuple[Path, ...],
+    out: Path,
+    jobs: int | None,
+    overwrite: bool,
+    **values: Any,
 ) -> None:
     """Build an MLFW-style benchmark from photos and a pair list.
 
@@ -47,7 +53,9 @@ def command(
     from maskgen.benchmark.build import build_mlfw
 
     with options.resumable(), options.progress_bar() as progress:
-        built = build_mlfw(images, out, pairs, settings, jobs=jobs, progress=progress)
+        built = build_mlfw(
+            images, out, pairs, settings, overwrite=overwrite, jobs=jobs, progress=progress
+        )
     click.echo(
         f"Built {len(built.pairs):,} pairs from {built.found_by.total():,} photos in "
         f"{time.perf_counter() - started:.1f} s, into {click.format_filename(out)}\n"

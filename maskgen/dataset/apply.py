@@ -30,6 +30,7 @@ def mask_dataset(
     settings: ApplySettings = _DEFAULTS,
     *,
     landmarks: str | Path | None = None,
+    overwrite: bool = False,
     execution: Execution = _HERE,
     progress: Progress | None = None,
 ) -> Summary:
@@ -42,6 +43,7 @@ def mask_dataset(
         out: a new or empty folder, or one from the same call.
         settings: all that decides the bytes of the result.
         landmarks: the faces: an earlier run's manifest, or a table or COCO file of boxes or points.
+        overwrite: replace files in `out` that were edited, or that maskgen did not write.
         execution: where the work runs.
         progress: called with a stage's name, the inputs done, their total and a note.
 
@@ -68,7 +70,7 @@ def mask_dataset(
         "landmarks_crc32": stored and checksum(stored.path),
     }
     del recorded["seed"], recorded["zip_encoding"]
-    folder = RunFolder(out, "apply", recorded, settings.seed)
+    folder = RunFolder(out, "apply", recorded, settings.seed, overwrite=overwrite)
     sink = SINKS[str(settings.format)](settings.variants, sources)
     same_search = bool(stored and folder.shares_setting(stored.path.parent, "find"))
     skipped: Counter[str] = Counter()

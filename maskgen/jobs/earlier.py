@@ -8,11 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from maskgen.errors import MaskgenError
+from maskgen.errors import MaskgenError, UnreadableError
+from maskgen.images import is_image_name, read_photo
 from maskgen.jobs.folder import RunFolder
 from maskgen.jobs.index import Index
 from maskgen.jobs.manifest import MANIFEST
-from maskgen.jobs.parts import LEDGER, Entry, Part, read_at, read_entries
+from maskgen.jobs.parts import LEDGER, Entry, Part, checksum, read_at, read_entries
 
 
 class Place(NamedTuple):
@@ -42,6 +43,19 @@ def list_parts(folder: RunFolder) -> dict[str, list[Part]]:
     for part in map(Part, sorted(folder.state.glob("*.part"))):
         parts.setdefault(part.shard, []).append(part)
     return parts
+
+
+def _is_damaged(path: Path) -> bool:
+    """Tell a file that is empty, cut short or garbled from one that may hold someone's work."""
+    if is_image_name(path.name):
+        with suppress(UnreadableError):
+            read_photo(path)
+            return False
+        return True
+    end = read_at(path, max(path.stat().st_size - 64, 0), 64).strip()
+    if path.suffix in (".json", ".jsonl"):
+        return not end.endswith((b"}", b"]"))
+    return not end or path.suffix in (".rec", ".idx", ".tar")  # nobody edits these in place
 
 
 def _files_of(parts: Iterable[Part]) -> Iterator[str]:
@@ -94,8 +108,36 @@ class Earlier:
                         f"{self.folder.path} has no whole {LEDGER} to tell maskgen's files from "
                         "yours, as when an earlier version wrote it: choose another output folder"
                     )
-                target = self.folder.path / name
-                raise MaskgenError(f"{target} is not maskgen's and is in the way: move it")
+                if not self.folder.overwrite:
+                    raise MaskgenError(
+                        f"{self.folder.path / name} is not maskgen's and is in the way: move it, "
+                        "or give --overwrite"
+                    )
+
+    def _checksums(self) -> Iterator[tuple[str, int | None]]:
+        """Yield each version of each file on record."""
+        entries = (entry for path, at, *_ in self._sources for _, entry in read_entries(path, at))
+        return (pair for entry in entries for pair in entry.files.items())
+
+    def check_none_edited(self) -> None:
+        """Refuse to replace a file of ours that has been changed, unless into a damaged one."""
+        path, changed = self.folder.path, {}
+        joined = self.ledger.stat().st_mtime_ns if self.ledger.exists() else 0
+        for name, crc in self._checksums():
+            with suppress(OSError, ValueError):
+                status = (path / name).stat()
+                touched = max(status.st_mtime_ns, status.st_ctime_ns) >= joined
+                if touched and (now := checksum(path / name)) not in (crc, None):
+                    changed[name] = now
+        # Read the records anew: another share may have written some of these just now.
+        for name, crc in Earlier(self.folder, packs=False)._checksums() if changed else ():
+            if changed.get(name) == crc:
+                changed.pop(name, None)
+        if edited := next((name for name in changed if not _is_damaged(path / name)), None):
+            raise MaskgenError(
+                f"{path / edited} has been changed since maskgen wrote it: move it, or give "
+                "--overwrite"
+            )
 
     def check_none_removed(self) -> None:
         """Refuse to drop the output of a task that `places` was not asked about."""

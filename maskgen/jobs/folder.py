@@ -47,8 +47,13 @@ class RunFolder:
         settings: dict[str, Any],
         seed: int = 0,
         any_version: bool = False,
+        overwrite: bool = False,
     ) -> None:
-        """`any_version` lets this version go on with a run that another one began."""
+        """`any_version` lets this version go on with a run that another one began.
+
+        `overwrite` lets the run replace files that were edited, or that it did not write.
+        """
+        self.overwrite = overwrite
         self.path, self._any_version = Path(path).resolve(), any_version
         self.state, self.manifest = self.path / _STATE, self.path / MANIFEST
         run = {

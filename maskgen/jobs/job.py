@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 from maskgen.containers.items import Item, read_span
 from maskgen.containers.recordio import RecordItem
 from maskgen.errors import UnreadableError
+from maskgen.images import decode
 from maskgen.jobs.parts import Output, Part
 
 _PROBLEMS_SHOWN = 5
@@ -68,6 +69,11 @@ class Job(Generic[AnyTask]):
     def targets(self, task: AnyTask) -> Iterable[str]:
         """Name the files that a task may write, so that none of the user's is replaced."""
         return ()
+
+    def check(self, task: AnyTask) -> None:
+        """Raise `UnreadableError` if the input's bytes are of no use, as a half-copied photo's."""
+        if task.item.is_image:
+            decode(task.item.read())
 
     def work(self, tasks: list[tuple[AnyTask, Output]]) -> None:
         """Fill each task's output, in order."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple
 
-from maskgen.errors import MaskgenError
+from maskgen.errors import MaskgenError, UnreadableError
 from maskgen.files import atomic
 from maskgen.jobs.earlier import Earlier, Place, list_parts, present
 from maskgen.jobs.folder import RunFolder
@@ -108,6 +108,20 @@ class _Plan:
         return sorted(missing)
 
 
+def _fingerprint(
+    folder: RunFolder, job: Job[AnyTask], task: AnyTask, earlier: list[Entry]
+) -> int | str:
+    """Take a fingerprint. An input that gave an output and is now damaged counts as unread."""
+    now, good = task.fingerprint(), (e for e in earlier if "unreadable" not in e.counts)
+    changed = isinstance(now, int) and all(entry.fingerprint != now for entry in earlier)
+    if changed and any(present(folder.path, entry.outputs) for entry in good):
+        try:
+            job.check(task)
+        except UnreadableError as error:
+            return str(error)
+    return now
+
+
 def _count_unread(summary: Summary, task: Task, reason: object) -> None:
     counts = {"unreadable": task.results, "outputs_kept": task.results}
     summary.add(counts, [f"{task.item.name}: {reason}"])
@@ -123,7 +137,7 @@ def _unchanged(earlier: Earlier, job: Job[AnyTask], tasks: Iterable[AnyTask]) ->
         entry = next(entries, None)
         if not entry or entry.name != task.name or not entry.is_whole(folder.path):
             return None
-        now = task.fingerprint()
+        now = _fingerprint(folder, job, task, [entry])
         if now == entry.fingerprint:
             summary.add(entry.counts | {"kept": task.item.is_image}, entry.problems)
         elif (type(entry.fingerprint), type(now)) == (int, str) and (job.packs or entry.files):
@@ -155,15 +169,17 @@ def _survey(
             places = earlier.places(task.name)
             if name in plan.pending:
                 earlier.check_free(job.targets(task))
-                if job.packs and places:
-                    _check_not_lost(folder, task, task.fingerprint(), places)
+                if job.packs and (entries := [place.entry() for place in places]):
+                    _check_not_lost(folder, task, _fingerprint(folder, job, task, entries), entries)
     earlier.check_none_removed()
+    if not (job.cache or folder.overwrite):
+        earlier.check_none_edited()
     return plan
 
 
-def _check_not_lost(folder: RunFolder, task: Task, now: int | str, places: list[Place]) -> None:
+def _check_not_lost(folder: RunFolder, task: Task, now: int | str, entries: list[Entry]) -> None:
     """Refuse to pack a file anew without an input that it holds."""
-    for entry in map(Place.entry, places if isinstance(now, str) else ()):
+    for entry in entries if isinstance(now, str) else ():
         if isinstance(entry.fingerprint, int) and (output := present(folder.path, entry.outputs)):
             raise MaskgenError(
                 f"{task.name} cannot be read ({now}), and making {folder.path / output} anew "
@@ -171,9 +187,9 @@ def _check_not_lost(folder: RunFolder, task: Task, now: int | str, places: list[
             )
 
 
-class _Shard(NamedTuple):
+class _Shard(NamedTuple, Generic[AnyTask]):
     name: str
-    tasks: list[tuple[Task, list[Place]]]
+    tasks: list[tuple[AnyTask, list[Place]]]
 
 
 def _work(
@@ -214,16 +230,17 @@ class _Worker(Generic[AnyTask]):
     folder: RunFolder
     job: Job[AnyTask]
 
-    def __call__(self, shard: _Shard) -> tuple[Part, int]:
+    def __call__(self, shard: _Shard[AnyTask]) -> tuple[Part, int]:
         writer, summary = PartWriter(self.folder.state), Summary()
         with writer.writing():
             steps, todo = [], []
             for task, places in shard.tasks:
-                now, out = task.fingerprint(), Output(writer)
-                steps.append((task, now, out, kept := self._keep(task, now, places, out)))
+                found, out = [(place, place.entry()) for place in places], Output(writer)
+                now = _fingerprint(self.folder, self.job, task, [entry for _, entry in found])
+                steps.append((task, now, out, kept := self._keep(task, now, found, out)))
                 if not kept:
                     todo.append((task, out))
-            self.job.work(todo)  # type: ignore[arg-type]
+            self.job.work(todo)
             for task, now, out, kept in steps:
                 entry, rows = kept or out.entry(task.name, now)
                 writer.add(entry, rows)
@@ -237,13 +254,13 @@ class _Worker(Generic[AnyTask]):
             return writer.save(shard.name, unread=unread, **tally), len(steps)
 
     def _keep(
-        self, task: Task, now: int | str, places: list[Place], out: Output
+        self, task: Task, now: int | str, found: list[tuple[Place, Entry]], out: Output
     ) -> tuple[Entry, bytes] | None:
         """Return the earlier result that stands: of the same input, or of one now unreadable."""
         if self.job.packs:
-            _check_not_lost(self.folder, task, now, places)
+            _check_not_lost(self.folder, task, now, [entry for _, entry in found])
             return None
-        folder, found = self.folder.path, [(place, place.entry()) for place in places]
+        folder = self.folder.path
         if isinstance(now, str):
             found = [(place, entry) for place, entry in found if present(folder, entry.files)]
             found.sort(key=lambda pair: not pair[1].is_whole(folder))

@@ -115,3 +115,28 @@ def test_a_contact_sheet_of_the_users_is_kept(cli, tmp_path):
     assert "--overwrite" in cli("apply", "-o", tmp_path, *QUICK).output
     assert (tmp_path / "contact_sheet.png").read_bytes() == b"mine"
     assert cli("apply", "-o", tmp_path, *QUICK, "--overwrite").exit_code == 0
+
+
+@pytest.mark.parametrize("format", ["folder", "webdataset", "recordio"])
+@pytest.mark.parametrize("kept", [0, 900])
+def test_a_half_copied_photo_keeps_its_output(apply, portrait, face, tmp_path, format, kept):
+    crop = encoded(align(portrait, face.five_points))
+    photos = write(tmp_path / "in", {"a.jpg": crop, "b.jpg": crop})
+    before = contents(out := apply(photos, format))
+    assert contents(apply(write(photos, {"a.jpg": crop[:kept]}), format, code=1)) == before
+    after = contents(apply(write(photos, {"c.jpg": crop}), format, code=1))
+    assert after["a.jpg"] == before["a.jpg"] if format == "folder" else after == before
+    apply(write(photos, {"a.jpg": crop}), format)
+    assert contents(out) == contents(apply(photos, format, out="fresh"))
+
+
+@pytest.mark.parametrize("name", ["coco.json", "manifest.jsonl", "0.jpg", "0.cls"])
+def test_an_edited_output_is_kept_and_a_damaged_one_is_made_again(shard, apply, portrait, name):
+    words = shard(classes("5")), "folder", "--labels"
+    fresh = contents(out := apply(*words))
+    edited = encoded(portrait) if name == "0.jpg" else fresh[name].replace(b"5", b"6")
+    before = contents(write(out, {name: edited}))
+    assert contents(apply(*words, code=1)) == before
+    assert contents(apply(*words, "--overwrite")) == fresh
+    write(out, {name: fresh[name][:-30]})
+    assert contents(apply(*words)) == fresh

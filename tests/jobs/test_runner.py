@@ -26,6 +26,8 @@ from maskgen.jobs.job import Job, Task
 from maskgen.jobs.parts import LEDGER
 from maskgen.jobs.settings import Execution
 
+GARBAGE = b"\0"
+
 
 @dataclass
 class Shout(Job):
@@ -36,11 +38,16 @@ class Shout(Job):
     def targets(self, task):
         return ["all", "count", task.name, f"side/{task.name}"]
 
+    def check(self, task):
+        if task.item.read() == GARBAGE:
+            raise UnreadableError("it is garbage")
+
     def work(self, tasks):
         for task, out in tasks:
             row = {"source": task.name, "output": None, "status": "no_face", "faces": []}
             out.rows.append(row)
             try:
+                self.check(task)
                 data = task.item.read().upper()
             except UnreadableError as error:
                 row |= {"status": "unreadable", "reason": str(error)}
@@ -62,12 +69,12 @@ class Shout(Job):
         out.write("count", b"%d" % len(manifest.read_bytes().splitlines()))
 
 
-def run(source, out, packs=False, shard=None, seed=0, progress=lambda *_: None):
+def run(source, out, packs=False, shard=None, seed=0, progress=lambda *_: None, **options):
     def tasks():
         names = (p.relative_to(source).as_posix() for p in source.rglob("*") if not p.is_dir())
         return (Task(file_item(f"{source}/{name}", name), name) for name in sorted(names))
 
-    folder = RunFolder(out, "shout", {}, seed)
+    folder = RunFolder(out, "shout", {}, seed, **options)
     return runner.run_job(folder, Shout(packs), tasks, Execution(1, shard=shard), progress)
 
 
@@ -113,7 +120,7 @@ class Reruns(RuleBasedStateMachine):
 
     @initialize(packs=st.booleans(), files=st.dictionaries(NAMES, TEXTS, min_size=3))
     def begin(self, packs, files):
-        self.packs = packs
+        self.packs, self.edited = packs, False
         for name, text in (files | {"z": b"last"}).items():
             self.add_or_change(name, text)
 
@@ -139,11 +146,16 @@ class Reruns(RuleBasedStateMachine):
             path.unlink()
             path.symlink_to("nowhere")
 
+    @rule(name=NAMES)
+    def spoil(self, name):
+        self.put(self.source / name, GARBAGE)
+
     @rule(pick=st.integers(0, 20), text=st.sampled_from([None, b"", b"xxx"]))
-    def damage_an_output(self, pick, text):
+    def damage_or_edit_an_output(self, pick, text):
         names = sorted(set(contents(self.out)) - {"run.json", LEDGER})
         if names := [name for name in names if not name.startswith(".maskgen/")]:
             path = self.out / names[pick % len(names)]
+            self.edited |= bool(text)
             path.unlink() if text is None else self.put(path, text)
 
     @rule(steps=st.integers(0, 25), shard=st.sampled_from([None, None, (0, 2), (1, 2)]))
@@ -151,20 +163,23 @@ class Reruns(RuleBasedStateMachine):
         with suppress(MaskgenError), killed_after(steps):
             run(self.source, self.out, self.packs, shard)
 
-    @rule(shares=st.sampled_from([[None], [None], [(1, 2), (2, 2)]]))
-    def run_to_the_end(self, shares):
+    @rule(shares=st.sampled_from([[None], [None], [(1, 2), (2, 2)]]), overwrite=st.booleans())
+    def run_to_the_end(self, shares, overwrite):
         before = contents(self.out)
         unplugged = [n for n in NAMES.elements if (self.source / n).is_symlink()]
+        unplugged += [name for name, data in contents(self.source).items() if data == GARBAGE]
         kept = {name: before[name] for name in unplugged if name in before}
         for shard in shares:
             before = contents(self.out)
             try:
-                summary = run(self.source, self.out, self.packs, shard)
+                summary = run(self.source, self.out, self.packs, shard, overwrite=overwrite)
             except MaskgenError as error:
                 assert contents(self.out) == before
                 gone = [n for n in NAMES.elements if not os.path.lexists(self.source / n)]
                 if "would lose it" in str(error):
                     assert self.packs and unplugged
+                elif "has been changed" in str(error):
+                    assert self.edited and not overwrite
                 else:
                     assert any(f"source {name} is no longer" in str(error) for name in gone)
                 return

@@ -153,7 +153,7 @@ def test_a_student_learns_the_centred_embeddings_of_unmasked_faces(people, tmp_p
         return faces[:, 80:].mean((1, 2)) + 500  # rows that a mask would cover
 
     monkeypatch.setattr(teacher, "load_model", lambda *_: Embedder(embed))
-    settings = replace(QUICK, teacher="colours", tie=0.5, epochs=8, optimizer="adamw", mirror=False)
+    settings = replace(QUICK, teacher="facenet", tie=0.5, epochs=8, optimizer="adamw", mirror=False)
     trained = run(people, tmp_path / "a", settings)
     assert trained.history.held_out[-1]["clean"] > 0.8
     assert checkpoint.load(trained.model)[0].architecture.embedding == 3
