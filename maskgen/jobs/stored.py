@@ -101,7 +101,9 @@ class StoredFaces:
 
     def _find_given(self, name: str) -> Annotated | None:
         """Match paths by their ends, since the other tool may have started in another folder."""
-        found = next(filter(None, map(self._index.get, [name, f"/{name}", *_endings(name)])), [])
+        stem = name.rpartition(".")[0] or name  # VGGFace2's lists have no suffixes
+        ways = (way for each in (name, stem) for way in (each, f"/{each}", *_endings(each)))
+        found = next(filter(None, map(self._index.get, ways)), [])
         listed = [self._listed[number] for (number,) in found]
         if len(listed) > 1:
             raise MaskgenError(

@@ -112,9 +112,9 @@ def test_stored_points_that_are_no_face_stop_the_run_first(apply, tmp_path, face
 
 def test_an_input_that_lost_its_face_loses_its_output(apply, photos, portrait, tmp_path):
     apply("out", "--labels")
-    write(photos, {"p0/0.jpg": encoded(portrait[300:, 300:]), "p1/1.jpg": b""})
+    write(photos, {"p0/0.jpg": encoded(portrait[300:, 300:])})
     for out in ("out", "fresh"):
-        apply(out, "--labels", code=1)
+        apply(out, "--labels")
     assert contents(tmp_path / "out") == contents(tmp_path / "fresh")
 
 

@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 
 from maskgen import Face, MaskgenError, find_face
 from maskgen.benchmark.points import read_points
+from maskgen.containers.items import Item
 from maskgen.faces import fit_given
 from maskgen.faces.annotations import read_annotations
 from maskgen.images import write_image
 from maskgen.jobs.manifest import read_manifest
+from maskgen.jobs.stored import StoredFaces
 from maskgen.recognition import DataSettings
 from maskgen.recognition.training.cache import cached_crops
 
@@ -99,6 +101,39 @@ def test_every_command_uses_the_annotated_face(cli, photos, face, tmp_path, kind
     assert np.abs(five - face.five_points).max() < 5
     crops = cached_crops(photos, tmp_path / "cache", DataSettings(landmarks=path), jobs=1)
     assert (crops.counts["aligned"], crops.counts["not_stored"]) == (1, 0)
+
+
+TURNED = np.reshape(FIVE, (5, 2))[[1, 0, 2, 4, 3]]
+SIZED, BODY = [175, 60, 100, 120], [20, 10, 350, 500]
+WRITTEN = {
+    "wider": "b.png\n0\n0 0 0 0 0 0 0 0 0 0 \na.png\n1\n175 60 100 120 0 0 0 0 0 0 \n",
+    "retinaface": "# a.png\n" + line(*SIZED, *[-1.0] * 16, mark=" "),
+    "no suffix": 'NAME_ID,X,Y,W,H\n"a",175,60,100,120',
+    "centre": "file,x_center,y_center,width,height\na.png,225,120,100,120",
+    "py-feat": "FaceRectX,FaceRectY,FaceRectWidth,FaceRectHeight,input\n175,60,100,120,a.png",
+    "classes": "class,file,x,y,w,h\nperson,a.png,20,10,350,500\nface,a.png,175,60,100,120",
+    "class last": "a.png,20,10,370,510,person\na.png,175,60,275,180,face\nb.png,,,,,",
+    "misses": "file,x,y,w,h\nb.png,,,,\nc.png,nan,nan,nan,nan\na.png,175,60,100,120\nd.png,0,0,0,0",
+    "own left": line("file", *"xywh", *NAMED) + line("a.png", *SIZED, *TURNED.ravel()),
+    "whole body": coco({"bbox": BODY, "face_box": SIZED}, {"bbox": BODY, "face_box": [0] * 4}),
+    "heads": coco({"bbox": SIZED}, {"bbox": BODY, "category_id": 1}, categories=("Heads", "man")),
+    "roboflow": coco({"bbox": SIZED, "category_id": 1}, categories=("face", "woman")),
+    "empty": coco({"bbox": SIZED}, {"bbox": [3, 3, 0, 9]}, {"bbox": []}),
+}
+
+
+@pytest.mark.parametrize("tool", WRITTEN)
+def test_lists_are_read_as_other_tools_write_them(tmp_path, tool):
+    (path := tmp_path / "faces").write_text(WRITTEN[tool].replace("a b.png", "a.png"))
+    (given,) = StoredFaces(path).find(Item("Ann/a.png", b"")).given
+    assert given.box.tolist() == BOX and len(read_annotations(path)) == 1
+    assert given.points is None or given.points.ravel().tolist() == FIVE
+
+
+def test_boxes_in_shares_of_the_image_are_refused(tmp_path):
+    (path := tmp_path / "faces").write_text("a.png 0.3 0.1 0.5 0.4")
+    with pytest.raises(MaskgenError, match="give them in pixels"):
+        read_annotations(path)
 
 
 def test_given_68_points_are_kept_and_a_box_may_hold_a_turned_face(portrait, face):

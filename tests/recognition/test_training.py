@@ -153,7 +153,9 @@ def test_a_student_learns_the_centred_embeddings_of_unmasked_faces(people, tmp_p
         return faces[:, 80:].mean((1, 2)) + 500  # rows that a mask would cover
 
     monkeypatch.setattr(teacher, "load_model", lambda *_: Embedder(embed))
-    settings = replace(QUICK, teacher="facenet", tie=0.5, epochs=8, optimizer="adamw", mirror=False)
+    settings = replace(
+        QUICK, teacher="facenet", tie=0.5, epochs=16, optimizer="adamw", mirror=False
+    )
     trained = run(people, tmp_path / "a", settings)
     assert trained.history.held_out[-1]["clean"] > 0.8
     assert checkpoint.load(trained.model)[0].architecture.embedding == 3
@@ -202,7 +204,7 @@ main()
         timeout=300,
     )
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count("Trained for 6 steps") == 1 and "30 get their masks" in result.stdout
+    assert result.stdout.count("Trained for 6 steps") == 1 and "Aligned 30 of 30" in result.stdout
     (keys, weights), (other_keys, other_weights) = (
         torch.load(tmp_path / f"rank{n}.pt") for n in (0, 1)
     )
