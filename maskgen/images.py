@@ -47,7 +47,7 @@ _PLUGINS = {
     b"MM": "Tiff",
 }
 _UNKNOWN = "not a JPEG, PNG, WebP, HEIC, AVIF, BMP, TIFF, GIF or PGM image"
-_ORIENTATION, _BITS_PER_SAMPLE, _PLANES = 0x0112, 0x0102, 0x011C
+_ORIENTATION, _BITS_PER_SAMPLE, _PHOTOMETRIC, _PLANES = 0x0112, 0x0102, 0x0106, 0x011C
 _DAMAGED_TAGS = (SyntaxError, ValueError, struct.error, Warning)  # they leave the pixels sound
 _FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}  # by EXIF orientation, for `cv2.flip`
 
@@ -150,6 +150,8 @@ def _decode_other(data: bytes) -> Photo:
         pixels = np.asarray(file)
     else:
         pixels = _to_rgb(file)
+        if file.mode.startswith("I") and getattr(file, "tag_v2", {}).get(_PHOTOMETRIC) == 0:
+            pixels = ~pixels  # white is 0, which Pillow heeds only up to 8 bits
         if file.has_transparency_data:
             pixels = np.dstack([pixels, np.asarray(file.convert("RGBA"))[..., 3]])
     with suppress(*_DAMAGED_TAGS):
@@ -197,7 +199,8 @@ def _deep_colors(file: Any, data: bytes) -> NDArray[np.uint16] | None:
 
 def _to_8_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
     """Scale by the bits that are in use: sensors store 10, 12 or 14 in files of 16."""
-    top = int(values.max())
+    stuck = values == 2**16 - 1  # a few such pixels are a sensor's faults
+    top = int(values.max(initial=0, where=~stuck) if stuck.mean() < 1e-3 else values.max())
     bits = max(top.bit_length(), 8)
     if bits % 2 and top < 0.94 * 2**bits:  # odd depths are rare: believe only one that is filled
         bits += 1

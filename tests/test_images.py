@@ -41,6 +41,19 @@ def test_any_depth_in_a_16_bit_file_keeps_its_brightness(portrait, bits, suffix,
     assert gap(decode(cv2.imencode(suffix, values)[1].tobytes()).pixels, pixels) <= 1
 
 
+def test_a_stuck_pixel_does_not_darken_a_12_bit_photo(portrait):
+    values = head(portrait)[..., ::-1].astype(np.uint16) << 4
+    values[0, 0] = 2**16 - 1
+    pixels = decode(cv2.imencode(".png", values)[1].tobytes()).pixels
+    assert gap(pixels[1:], head(portrait)[1:]) <= 1
+
+
+def test_a_16_bit_tiff_whose_white_is_0_is_no_negative(portrait):
+    values = ~head(portrait)[..., 1] * np.uint16(257)
+    tifffile.imwrite(file := io.BytesIO(), values, photometric="miniswhite")
+    assert gap(decode(file.getvalue()).pixels, head(portrait)[..., [1, 1, 1]]) <= 1
+
+
 @pytest.mark.parametrize(("dimming", "scale"), [(3, 16), (3, 256), (9, 257)])
 def test_a_dim_photo_stays_dim(portrait, dimming, scale):
     dim = head(portrait) // dimming

@@ -15,6 +15,7 @@ _TEXT = re.compile(
 )
 _ARRAYS = ("npy", "npz", "exr", "pfm", "flo")
 _MAX_VECTOR_BYTES = 2**15
+_PIXEL_ARRAY = re.compile(rb"u1'|'shape': [^)]*\d\d, [^)]*\d\d")  # bytes, or two long axes
 _BINARY = re.compile(rb"[\0-\x08\x0e-\x19]")
 _BASE64_PICTURE = re.compile(rb"/9j\\?/[24-7]|iVBORw0KGgo|data:(image|video)/")
 _MAP_WORDS = re.compile(
@@ -22,6 +23,7 @@ _MAP_WORDS = re.compile(
     r"(map)?(?![a-z])"
 )
 _GREY_MAP_WORDS = re.compile(r"(?<![a-z])(labels?|mask|matte|alpha|trimap)(?![a-z])")
+_GREY_PHOTO_WORDS = re.compile(r"(?<![a-z])(n?ir|infra|therm|gr[ae]y|mono|raw)")
 
 
 def is_harmless(item: Item) -> bool:
@@ -31,8 +33,8 @@ def is_harmless(item: Item) -> bool:
     if kind in _ARRAYS and _MAP_WORDS.search(extensions):
         return True
     try:
-        if kind == "npy":  # points or an embedding; pixels are bytes, or are many
-            return item.size <= _MAX_VECTOR_BYTES and b"u1'" not in item.read()[:128]
+        if kind == "npy":  # points or an embedding
+            return item.size <= _MAX_VECTOR_BYTES and not _PIXEL_ARRAY.search(item.read()[:128])
         return bool(_TEXT.fullmatch(kind)) and _is_plain_text(item.read())
     except UnreadableError:  # it cannot be copied either, and the attempt will say why
         return True
@@ -46,9 +48,18 @@ def _is_plain_text(data: bytes) -> bool:
 def mark_side_pictures(sample: list[Item]) -> None:
     """Make side files of the depth maps, segmentations and the like beside a sample's photos."""
     pictures = [item for item in sample if item.is_image and not item.fault]
-    maps = list(filter(_is_map, pictures)) if len(pictures) > 1 else []
-    for item in maps if len(maps) < len(pictures) else ():
-        item.is_image = False
+    if len(pictures) > 1 and (photos := [item for item in pictures if not _is_map(item)]):
+        photos = [item for item in photos if not _holds_measurements(item)] or photos
+        for item in pictures:
+            item.is_image = item in photos
+
+
+def _holds_measurements(item: Item) -> bool:
+    """Beside an ordinary photo, one channel of 16 bits or more is depth or the like."""
+    with suppress(UnreadableError):
+        named = _GREY_PHOTO_WORDS.search(split_key(item.name)[1].lower())
+        return not named and open_header(item.read()).mode[0] in "IF"
+    return False
 
 
 def _is_map(item: Item) -> bool:
@@ -59,6 +70,8 @@ def _is_map(item: Item) -> bool:
     with suppress(UnreadableError):
         header = open_header(data := item.read())
         if _GREY_MAP_WORDS.search(extensions) and "RGB" not in header.mode:
+            return True
+        if header.mode[0] in "IF" and not _GREY_PHOTO_WORDS.search(extensions):  # 16 bits or more
             return True
         if header.format in ("PNG", "BMP", "PPM", "TIFF"):
             packed = data if header.format == "PNG" else zlib.compress(data, 1)

@@ -413,6 +413,8 @@ def test_only_harmless_side_files_are_copied(apply, tmp_path, portrait, faces, n
     kept |= {"a.emb.npy": array_file(np.ones(512, "f")), "a.depth.npy": array_file(np.eye(99))}
     left = ["a.mts", "a.jpg_original", "a.jpg.gz", "a.tar.zst", "a.pdf", "bare", "photo.txt"]
     left = dict.fromkeys(left, faces[1]) | {"a.npy": array_file(portrait[:99, :99])}
+    left["a.face.npy"] = array_file(portrait[:48, :48] / np.float32(255))
+    kept["a.points.npy"] = array_file(np.ones((1, 478, 3)))
     left["labelme.json"] = b'{"imageData": "%b"}' % base64.b64encode(faces[1])
     path = write_archive(tmp_path / name, sorted(({"a.jpg": faces[0]} | kept | left).items()))
     out = contents(apply(path, "--format", "folder"))
@@ -427,11 +429,13 @@ def test_side_pictures_are_copied_and_further_photos_masked(apply, tmp_path, por
     classes = PIL.Image.fromarray((np.indices((200, 200))[0] // 40).astype(np.uint8))
     maps = {
         "depth.png": encoded(lifelike.astype(np.uint16) * 4, "PNG"),
+        "d.png": encoded(lifelike.astype(np.uint16) * 9, "PNG"),
         "mask.jpg": encoded(lifelike),
         "png": encoded(classes.convert("P"), "PNG"),
         "parts.tif": encoded(classes.convert("RGB"), "TIFF"),
     }
     photos = {"jpg": encoded(photo), "ir.png": encoded(lifelike, "PNG")}
+    photos["nir.png"] = encoded(lifelike.astype(np.uint16) * 4, "PNG")
     photos["mask.png"] = encoded(photo, "PNG")
     shard = write_tar(tmp_path / "00000.tar", [(f"k.{e}", d) for e, d in (maps | photos).items()])
     out = apply(shard, "--format", format)
