@@ -160,8 +160,10 @@ class _Job(Job[_Task]):
             if not row["output"]:
                 return
             numbers = (f"{value:.2f}" for point in row["five_points"] for value in point)
-            lines.append([PurePosixPath(row["output"]).relative_to(ORIGIN), *numbers])
-        out.write(LANDMARKS, format_table(sorted(lines)))
+            name = PurePosixPath(row["output"]).relative_to(ORIGIN)
+            lines.append(format_table([[name, *numbers]]))
+        with out.open(LANDMARKS) as file:
+            file.writelines(sorted(lines))
         out.write(PROTOCOL, format_pairs(self.pairs, ("fold", "scenario")))
         out.write(PAIRS, format_pairs(self.pairs))
 

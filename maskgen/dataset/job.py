@@ -15,7 +15,7 @@ from maskgen.errors import NoFaceError, UnreadableError
 from maskgen.faces import Face, centre_face
 from maskgen.faces.search import NO_SUBJECT, NOT_ALIGNED, Search, search
 from maskgen.files import is_too_long
-from maskgen.images import Image, Photo, decode, encode
+from maskgen.images import Image, decode, encode
 from maskgen.jobs.job import Job
 from maskgen.jobs.manifest import Row
 from maskgen.jobs.parts import Output, Part
@@ -23,24 +23,10 @@ from maskgen.jobs.stored import eye_pixels
 from maskgen.masking.draw import Coverage
 from maskgen.masking.masker import Masker, rng_for
 
-_PIXELS_AT_ONCE = 8_000_000
-
-
-@dataclass
-class _Input:
-    """A decoded photo, on its way through the search."""
-
-    task: ApplyTask
-    out: Output
-    data: bytes = b""
-    photo: Photo | None = None
-    found: Search | None = None
-    fault: UnreadableError | None = None
-
 
 @dataclass
 class ApplyJob(Job[ApplyTask]):
-    """Decodes, searches and draws a group of photos, one stage after another."""
+    """Decodes each photo, finds its faces and draws its variants."""
 
     settings: ApplySettings
     masker: Masker
@@ -59,23 +45,19 @@ class ApplyJob(Job[ApplyTask]):
                 yield from (labels.label_name(name), labels.COCO)
 
     def work(self, tasks: list[tuple[ApplyTask, Output]]) -> None:
-        group, pixels = [], 0
         for task, out in tasks:
-            group.append(entry := _Input(task, out))
             try:
-                entry.data = task.item.read()
+                data = task.item.read()
                 if len(task.name) > 50 and any(map(is_too_long, self.targets(task))):
                     raise UnreadableError("its output's name would be too long: shorten its own")
                 if task.item.is_image:
-                    entry.photo = decode(entry.data)
-                    pixels += entry.photo.pixels.size // 3
+                    out.rows += self._variants(task, out, data)
+                else:
+                    self.sink.carry(out, task)
             except UnreadableError as error:
-                entry.fault = error
-            if pixels >= _PIXELS_AT_ONCE or task is tasks[-1][0]:
-                self._find(group)
-                for entry in group:
-                    self._store(entry)
-                group, pixels = [], 0
+                fields = {"status": "unreadable", "reason": str(error)}
+                fields |= self.sink.hold_place(out, task)
+                out.rows = [self._row(task, variant) | fields for variant in range(task.results)]
 
     def join(self, parts: list[Part], out: Output) -> Iterator[bytes]:
         return self.sink.join(parts, out)
@@ -84,20 +66,6 @@ class ApplyJob(Job[ApplyTask]):
         if self.settings.labels:
             with out.open(labels.COCO) as file:
                 labels.write_coco(manifest, file)
-
-    def _store(self, entry: _Input) -> None:
-        task, out = entry.task, entry.out
-        try:
-            if entry.fault:
-                raise entry.fault
-            if entry.photo:
-                out.rows += self._variants(entry, entry.photo)
-            else:
-                self.sink.carry(out, task)
-        except UnreadableError as error:
-            fields = {"status": "unreadable", "reason": str(error)}
-            fields |= self.sink.hold_place(out, task)
-            out.rows = [self._row(task, variant) | fields for variant in range(task.results)]
 
     def _row(self, task: ApplyTask, variant: int) -> Row:
         item = task.item
@@ -118,32 +86,26 @@ class ApplyJob(Job[ApplyTask]):
         chances = rng_for(settings.seed, task.item.name, "chosen").random(settings.variants)
         return (chances < settings.probability).tolist()
 
-    def _find(self, group: list[_Input]) -> None:
-        for entry in group:
-            if entry.photo and (self.settings.labels or any(self._chosen(entry.task))):
-                pixels = entry.photo.pixels
-                entry.found = self._or_guess(self._faces(entry, pixels), pixels)
-
-    def _faces(self, entry: _Input, pixels: Image) -> Search:
-        if stored := entry.task.stored:
-            if found := stored.faces(entry.data, pixels, self.settings.find.faces == "all"):
+    def _faces(self, task: ApplyTask, out: Output, data: bytes, pixels: Image) -> Search:
+        if stored := task.stored:
+            if found := stored.faces(data, pixels, self.settings.find.faces == "all"):
                 return found
-            if self.same_search and stored.is_miss(entry.data):
+            if self.same_search and stored.is_miss(data):
                 return Search([])
-        entry.out.counts["searched"] += self.landmarks
+        out.counts["searched"] += self.landmarks
         return search(pixels, self.settings.find)
 
-    def _or_guess(self, found: Search, pixels: Image) -> Search:
-        guess = not found.faces and self.settings.no_face == "centre"
-        return Search([centre_face(pixels.shape)]) if guess else found
-
-    def _variants(self, entry: _Input, photo: Photo) -> Iterator[Row]:
+    def _variants(self, task: ApplyTask, out: Output, data: bytes) -> Iterator[Row]:
         """Draw and store each variant. No template repeats until all are used."""
-        found, names, settings = entry.found or Search([]), self.masker.names, self.settings
-        task, out = entry.task, entry.out
+        photo, found, wanted = decode(data), Search([]), self._chosen(task)
+        names, settings = self.masker.names, self.settings
+        if settings.labels or any(wanted):
+            found = self._faces(task, out, data, photo.pixels)
+            if not found.faces and settings.no_face == "centre":
+                found = Search([centre_face(photo.pixels.shape)])
         rng = rng_for(settings.seed, task.item.name)
         order = rng.random(len(names)).argsort()
-        about: Row = {"size": list(photo.pixels.shape[1::-1]), "crc32": zlib.crc32(entry.data)}
+        about: Row = {"size": list(photo.pixels.shape[1::-1]), "crc32": zlib.crc32(data)}
         if found.faces:
             about["eye_pixels"] = eye_pixels(photo.pixels, found.faces[0]).hex()
         if found.others:
@@ -151,7 +113,7 @@ class ApplyJob(Job[ApplyTask]):
         if found.rejected:
             about["rejected_faces"] = found.rejected
             out.counts["rejected"] += found.rejected
-        for variant, chosen in enumerate(self._chosen(task)):
+        for variant, chosen in enumerate(wanted):
             row = self._row(task, variant) | about
             pixels = photo.pixels.copy() if self.settings.variants > 1 else photo.pixels
             template = names[order[variant % len(names)]]
@@ -170,8 +132,8 @@ class ApplyJob(Job[ApplyTask]):
             out.counts["with_others"] += bool(found.others)
             if (row["status"], settings.no_face, settings.format) != ("no_face", "skip", "folder"):
                 changed = covered or photo.tagged
-                data = encode(replace(photo, pixels=pixels)) if changed else entry.data
-                row |= self.sink.add(out, task, variant, data)
+                made = encode(replace(photo, pixels=pixels)) if changed else data
+                row |= self.sink.add(out, task, variant, made)
                 out.counts["copied"] += row["status"] == "no_face"
                 out.counts["renamed"] += "name" in row and "key" not in row
                 if settings.labels:
