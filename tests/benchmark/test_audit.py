@@ -142,7 +142,7 @@ def test_a_build_is_audited_by_its_manifest(tmp_path, portrait):
     write_list(tmp_path / "in/pairs.txt", pair_rows())
     masks = MaskSettings("surgical-blue,surgical-pink,cloth-black", look="paper")
     build_mlfw(tmp_path / "in", tmp_path / "out", settings=BuildSettings("probe", masks), jobs=1)
-    by = "template", "shape", "colour", "wear", "face_shift"
+    by = "template", "shape", "colour", "wear", "coverage", "face_shift"
     result = audit(tmp_path / "out", by=by, all_pairs=True, identify=True)
     worn = {row["output"][7:]: row["faces"][0].get("template") for row in rows(tmp_path / "out")}
     for field, value, word in [

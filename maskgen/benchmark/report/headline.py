@@ -40,7 +40,7 @@ def _candidates(result: Result) -> Iterator[Headline]:
         rows = {name: row for name, row in rows.items() if row["fmr"] is not None}
         if len(rows) > 1:
             name = max(rows, key=lambda name: rows[name]["fmr_interval"][0])
-            yield _of(f"The same, for {name}", rows[name], "fmr", rows[name]["clean_fmr"])
+            yield _of(f"False matches for {name}", rows[name], "fmr", rows[name]["clean_fmr"])
     if result.all_pairs and result.all_pairs["genuine"] and result.all_pairs["at_fmr"]:
         row = result.all_pairs["at_fmr"][:5][-1]
         odds = f"1 in {round(100 / row['target_fmr']):,}"
