@@ -20,7 +20,7 @@ from maskgen.faces.align import (
     similarity,
     warp,
 )
-from maskgen.faces.finder import PLAUSIBLE, refine
+from maskgen.faces.finder import PLAUSIBLE, SURE, refine
 from maskgen.faces.frame import Frame
 from maskgen.faces.landmarks import five_points
 from maskgen.faces.networks import Pyramid
@@ -63,10 +63,12 @@ def size_of(pixels: Image) -> Size:
 def search(photo: Photo) -> Located:
     """Find the subject, unless it is aligned already. One that is not found is central."""
     pixels = photo.pixels
-    if size_of(pixels) == CROP and _offset_in_place(pixels) < _NEAR / 2:
+    if size_of(pixels) == CROP and _offset_in_place(pixels, SURE) < _NEAR / 2:
         return Located(photo, ARCFACE_POINTS, "aligned")
     if face := find_face(pixels):
         return Located(photo, face.five_points, "found")
+    if size_of(pixels) == CROP and _offset_in_place(pixels) < _NEAR / 2:  # faint, but in place
+        return Located(photo, ARCFACE_POINTS, "aligned")
     return Located(photo, centre_face(pixels.shape).five_points, "centre")
 
 
@@ -110,8 +112,8 @@ def _is_astray(face: Located) -> bool:
     return find_face(face.photo.pixels) is not None if offset is None else offset > MISALIGNED
 
 
-def _offset_in_place(pixels: Image) -> float:
+def _offset_in_place(pixels: Image, least: float = PLAUSIBLE) -> float:
     """Look only where an aligned crop has its face."""
     fit = refine(Pyramid(pixels), Frame.of(aligned_face(pixels.shape).landmarks))
-    seen = fit.confidence >= PLAUSIBLE
+    seen = fit.confidence >= least
     return misalignment(five_points(fit.landmarks), size_of(pixels)) if seen else np.inf

@@ -45,6 +45,10 @@ def list_parts(folder: RunFolder) -> dict[str, list[Part]]:
     return parts
 
 
+def _every(parts: dict[str, list[Part]]) -> list[Part]:
+    return [part for own in parts.values() for part in own]
+
+
 def _is_damaged(path: Path) -> bool:
     """Tell a file that is empty, cut short or garbled from one that may hold someone's work."""
     if is_image_name(path.name):
@@ -67,7 +71,7 @@ class Earlier:
 
     def __init__(self, folder: RunFolder, packs: bool) -> None:
         self.folder, self.ledger, self.parts = folder, folder.path / LEDGER, list_parts(folder)
-        self._all = [part for parts in self.parts.values() for part in parts]
+        self._all = _every(self.parts)
         self._sources = [(self.ledger, 0, folder.manifest, 0)]
         for part in () if packs else self._all:  # pieces are never taken singly
             if header := part.header():
@@ -114,23 +118,20 @@ class Earlier:
                         "or give --overwrite"
                     )
 
-    def _checksums(self) -> Iterator[tuple[str, int | None]]:
-        """Yield each version of each file on record."""
-        entries = (entry for path, at, *_ in self._sources for _, entry in read_entries(path, at))
-        return (pair for entry in entries for pair in entry.files.items())
+    def _checksums(self, parts: Iterable[Part]) -> Iterator[tuple[str, int | None]]:
+        """Yield each version of each file in the ledger and in these parts."""
+        starts = [(part.path, header["entries"][0]) for part in parts if (header := part.header())]
+        for path, start in (self.ledger, 0), *starts:
+            yield from (pair for _, e in read_entries(path, start) for pair in e.files.items())
 
     def check_none_edited(self) -> None:
         """Refuse to replace a file of ours that has been changed, unless into a damaged one."""
         path, changed = self.folder.path, {}
-        joined = self.ledger.stat().st_mtime_ns if self.ledger.exists() else 0
-        for name, crc in self._checksums():
-            with suppress(OSError, ValueError):
-                status = (path / name).stat()
-                touched = max(status.st_mtime_ns, status.st_ctime_ns) >= joined
-                if touched and (now := checksum(path / name)) not in (crc, None):
-                    changed[name] = now
-        # Read the records anew: another share may have written some of these just now.
-        for name, crc in Earlier(self.folder, packs=False)._checksums() if changed else ():
+        for name, crc in self._checksums(part for part in self._all if not part.is_done()):
+            if (now := checksum(f"{path}/{name}")) not in (crc, None):
+                changed[name] = now
+        # List the parts anew: another share may have written some of these just now.
+        for name, crc in self._checksums(_every(list_parts(self.folder))) if changed else ():
             if changed.get(name) == crc:
                 changed.pop(name, None)
         if edited := next((name for name in changed if not _is_damaged(path / name)), None):
@@ -152,7 +153,7 @@ class Earlier:
     def sweep(self, parts: list[Part]) -> int:
         """Delete our files that none of these parts has, and return their number."""
         removed, kept, used = 0, None, set(parts)
-        others = (p for some in list_parts(self.folder).values() for p in some if p not in used)
+        others = (part for part in _every(list_parts(self.folder)) if part not in used)
         for name in self._files(others):
             kept = kept or Index((name, (0,)) for name in _files_of(parts))
             if not kept.get(name):

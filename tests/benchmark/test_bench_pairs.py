@@ -76,6 +76,12 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, text):
     assert read(tmp_path, text) == EXPECTED
 
 
+@pytest.mark.parametrize("heading", ["fold", "masked", "same_mask"])
+def test_a_third_column_that_is_named_otherwise_is_no_label(tmp_path, heading):
+    with pytest.raises(MaskgenError, match=f"{heading} is no label"):
+        read(tmp_path, f"a,b,{heading}\n" + lines("{0},{1},{2}"))
+
+
 @pytest.mark.parametrize("gap", ["\t", " ", ",", ";"])
 def test_names_may_hold_spaces_dots_and_any_script(tmp_path, gap):
     names = ["José 张伟.jpg", "Robert_Downey_Jr._0001.JPG"]

@@ -136,6 +136,7 @@ def test_an_edited_output_is_kept_and_a_damaged_one_is_made_again(shard, apply, 
     fresh = contents(out := apply(*words))
     edited = encoded(portrait) if name == "0.jpg" else fresh[name].replace(b"5", b"6")
     before = contents(write(out, {name: edited}))
+    (out / ".maskgen-ledger.jsonl").touch()  # as a copy of the folder does
     assert contents(apply(*words, code=1)) == before
     assert contents(apply(*words, "--overwrite")) == fresh
     write(out, {name: fresh[name][:-30]})

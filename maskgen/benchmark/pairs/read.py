@@ -22,6 +22,7 @@ from maskgen.images import is_image_name
 _DELIMITERS = "\t;, "
 # A line of words with only spaces between them is prose, unless one of them could head images.
 _HEADER = re.compile(r"(?i)[\t,;]|img|image|path|file|name|photo|first|left|probe|\bb\b|[a-z]_?2\b")
+_NO_LABEL = re.compile(r"(?i)fold|split|scenario|(is|has|same)?[_ ]?mask(ed)?")
 _LAYOUTS = (
     "expected 'a.jpg b.jpg 1' (MLFW), 'name 1 2' or 'name 1 other 2' (LFW), "
     "'a.jpg 1' on two lines (CALFW, CPLFW), 'name/a.jpg' on two lines (SLLFW), "
@@ -152,6 +153,9 @@ def _plain_rows(
 ) -> dict[int, Pair | Half]:
     first = next((cells for cells in _splits(lines[start]) if parse_row(cells, [])), [])
     header = next((h for line in headers for h in _splits(line) if len(h) == len(first)), [])
+    for heading, cell in zip(header, first, strict=False):
+        if _NO_LABEL.fullmatch(heading) and not is_image_name(cell):
+            raise MaskgenError(f"{path}: {heading} is no label: add a column named same")
     rows: dict[int, Pair | Half] = {}
     for number, line in enumerate(lines[start:], start + 1):
         if _has_cells(line) and not _is_comment(line):
