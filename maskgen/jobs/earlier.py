@@ -103,6 +103,9 @@ class Earlier:
     def _ours(self) -> Index:
         return Index((name, (0,)) for name in self._files(self._all))
 
+    def _holds(self, name: str) -> bool:
+        return (self.folder.path / name).parent.resolve().is_relative_to(self.folder.path)
+
     def check_free(self, names: Iterable[str]) -> None:
         """Refuse to replace a file that is not on record."""
         for name in names:
@@ -128,7 +131,7 @@ class Earlier:
         """Refuse to replace a file of ours that has been changed, unless into a damaged one."""
         path, changed = self.folder.path, {}
         for name, crc in self._checksums(part for part in self._all if not part.is_done()):
-            if (now := checksum(f"{path}/{name}")) not in (crc, None):
+            if (now := checksum(f"{path}/{name}")) not in (crc, None) and self._holds(name):
                 changed[name] = now
         # List the parts anew: another share may have written some of these just now.
         for name, crc in self._checksums(_every(list_parts(self.folder))) if changed else ():
@@ -158,9 +161,8 @@ class Earlier:
             kept = kept or Index((name, (0,)) for name in _files_of(parts))
             if not kept.get(name):
                 with suppress(OSError, ValueError):
-                    path = self.folder.path / name
-                    if path.parent.resolve().is_relative_to(self.folder.path):
-                        path.unlink()
+                    if self._holds(name):
+                        (path := self.folder.path / name).unlink()
                         removed += 1
                         os.removedirs(path.parent)
         return removed
