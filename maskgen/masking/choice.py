@@ -29,7 +29,7 @@ class Draw:
         print_y: the same, downward.
         print_hue: how far the hues of a built-in print are turned, in degrees. That of a plain
             dye turns a quarter as far.
-        emblem: the slogan or badge and its ink, if the template is plain cloth or foam.
+        emblem: the slogan, badge or standard's name and its ink, on templates that take one.
     """
 
     template: str

@@ -33,6 +33,7 @@ QUIRKS = 4
 
 _INKS = (255, 255, 255), (250, 250, 245), (220, 40, 48), (214, 176, 70), (235, 238, 245)
 _DARK_INKS = (30, 32, 40), (32, 52, 110), (180, 36, 44), (30, 32, 40), (50, 50, 54)
+_DYED, _PARTS = np.array([[(1, 0.85, 0)] * 3, [(0, 0, 1)] * 3], np.float32)
 
 
 def shade(
@@ -83,10 +84,13 @@ def _colors(
         color = [c * (1 + 0.45 * draw.shade * (1 - c / 255)) for c in fabric.color]
         color = _tinted(color, draw.print_hue / 4, vividness)
         color = [14 + 0.9 * c for c in parse_color(draw.color)] if draw.color else color
-        trim = min(1.7 * max(color), 244) / 240
-        colors = cv2.transform(shares, np.array([(c / 240, trim, 1) for c in color], np.float32))
-        if own and fabric.emblems and draw.emblem is not None:
-            _stamp(colors, fabric.shell, draw, max(color) < 150)
+        trim = min(fabric.trim * max(color), 244)
+        hem = [trim] * 3 if fabric.trim > 1.5 else [c * trim / max(*color, 1) for c in color]
+        if own and fabric.emblems and draw.print_y > 0.75:
+            hem = [190.0 if max(color) < 100 else 40.0] * 3
+        colors = cv2.transform(shares, np.array([color, hem, [240] * 3], np.float32).T / 240)
+        if own and (fabric.emblems or fabric.mark) and draw.emblem is not None:
+            _stamp(colors, fabric, draw, max(color) < 150)
         return colors, tuple(color)
     if pattern is not None:
         side = min(round(width * 1.1), len(pattern))
@@ -110,9 +114,6 @@ def _colors(
     return cv2.add(dyed, cv2.transform(shares, _PARTS)), cv2.mean(tile)[:3]
 
 
-_DYED, _PARTS = np.array([[(1, 1, 0)] * 3, [(0, 0, 1)] * 3], np.float32)
-
-
 def _tinted(color: Sequence[float], degrees: float, vividness: float) -> list[float]:
     """Turn a colour about the axis of grey, and draw it toward that axis."""
     red, green, blue = color
@@ -124,7 +125,7 @@ def _tinted(color: Sequence[float], degrees: float, vividness: float) -> list[fl
 def _inks(fabric: Fabric, draw: Draw, vividness: float) -> Field:
     """Return the matrix from a tile's shares to colours."""
     inks = [*fabric.inks, *[fabric.color] * (4 - len(fabric.inks))]
-    colors = np.array([_tinted(ink, draw.print_hue, 0.8 * vividness) for ink in inks]).T
+    colors = np.array([_tinted(ink, draw.print_hue, 0.9 * vividness) for ink in inks]).T
     colors[:, :3] = (colors[:, :3] - colors[:, 3:]) / 255
     return colors * (1 + 0.08 * draw.shade)
 
@@ -137,22 +138,29 @@ def _flat(shell: Shell, width: int, pieced: bool) -> np.ndarray:
     return places
 
 
-def _stamp(colors: Image, shell: Shell, draw: Draw, on_dark: bool) -> None:
-    """Print a slogan across the mouth, or a badge on one cheek."""
+def _stamp(colors: Image, fabric: Fabric, draw: Draw, on_dark: bool) -> None:
+    """Print a slogan across the mouth, or a badge or a standard's name on one cheek."""
     assert draw.emblem is not None
     height, width = colors.shape[:2]
     ink, number = divmod(draw.emblem, EMBLEMS)
-    if number < EMBLEMS // 2:
+    name, inks = fabric.mark or number, _INKS if on_dark else _DARK_INKS
+    if fabric.mark:
+        side = math.copysign(0.7, draw.print_x) if fabric.shell.ridge else 0
+        across, centre = 0.85 * draw.print_scale**0.7, complex(side, 0.25 + 0.25 * draw.print_y)
+        inks = (90, 92, 98), (60, 84, 140), (130, 132, 136), (70, 70, 74), (110, 112, 116)
+    elif number < EMBLEMS // 2:
         across, centre = 2.05 * draw.print_scale**0.3, complex(0, 0.18 + 0.15 * draw.print_y)
     else:
         side = math.copysign(0.75, draw.print_x) + 0.25 * draw.print_x
         across, centre = 1.15 * draw.print_scale**0.7, complex(side, 0.1 + 0.2 * draw.print_y)
     half = max(round(width * across / 6.8 / 4) * 4, 4)
-    tile = planes(f"emblems/{number}", (2 * half, half), 1)
+    tile = planes(f"emblems/{name}", (2 * half, half), 1)
     part = np.s_[height // 5 : -height // 8]
-    at = (_flat(shell, width, False)[part] + 1j * LEVEL * HIDDEN - centre) * (2 * half / across)
+    at = (_flat(fabric.shell, width, False)[part] + 1j * LEVEL * HIDDEN - centre) * (
+        2 * half / across
+    )
     at = (at + complex(half, half / 2))[..., None].view(np.float32)
     share = cv2.cvtColor(cv2.remap(tile, at, None, cv2.INTER_LINEAR), cv2.COLOR_GRAY2RGB)
-    color = np.diag((_INKS if on_dark else _DARK_INKS)[ink % len(_INKS)]) / 255
+    color = np.diag(inks[ink % len(inks)]) / 255
     ground = cv2.multiply(colors[part], ~share, scale=1 / 255)
     colors[part] = cv2.add(ground, cv2.transform(share, color))

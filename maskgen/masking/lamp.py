@@ -76,9 +76,9 @@ class Lamp:
         values[2] = np.minimum(np.maximum(values[2], -0.55), 0.4)
         (xx, _, xl), (_, yy, yl), (_, _, ll) = ((values * weights) @ values.T).tolist()
         sideways, downward, spread = xl / (xx + 0.5), yl / (yy + 0.5), math.sqrt(ll / total)
-        x, y = 3.2 * sideways, min(max(1.0 * downward - 0.55, -1.25), -0.3)
+        x, y = 3.6 * sideways, min(max(1.0 * downward - 0.55, -1.25), -0.3)
         length = math.hypot(x, y, 1)
-        hardness = min(0.42 + 0.7 * abs(sideways) + 0.9 * spread, 0.88)
+        hardness = min(0.45 + 0.9 * abs(sideways) + 1.1 * spread, 0.9)
 
         color = (weights @ skin / total).tolist()
         tone = [math.log((c + 12) / usual) for c, usual in zip(color, _USUAL_SKIN, strict=True)]
@@ -87,8 +87,8 @@ class Lamp:
         share = 0.33 if tone[2] > tone[0] else 0.3 * min(color[0] / 210, 1) ** 1.3
         cast = [math.exp(min(max(share * (t - sum(tone) / 3), -0.13), 0.13)) for t in tone]
         exposure = 1 + alpha * (_lightness(color, camera) / light.USUAL_LIGHTNESS - 1)
-        gain = tuple(c * 2 * exposure / (max(cast) + 1) for c in cast)
-        black = min(0.35 * camera.black, 32) - 7
+        gain = tuple(c * 2.12 * exposure / (max(cast) + 1) for c in cast)
+        black = min(0.35 * camera.black, 32) - 11
         vividness = min(0.4 + 1.7 * (max(color) - min(color)) / (max(color) + 10), 1)
         return cls(
             (x / length, y / length, -1 / length), hardness, gain, black, vividness, color[0]

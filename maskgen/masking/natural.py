@@ -25,7 +25,7 @@ _SHARP_FACE = 42  # the eye distance, in pixels, from which the edge widens no m
 _WARP_VARIANCE = 0.3  # the blur that interpolation has already added, in square pixels
 # Fabric is shaded at this many texels across, for each blur radius in an eye distance. Enlarging it
 # then makes it as soft as the face. A large face has finer detail than its eyes' blur suggests.
-_TEXELS = 1.55
+_TEXELS = 1.45
 _NECK = np.array([(-0.72, 2.4, 1), (0, 2.5, 0.6), (0.72, 2.4, 1)])
 
 
@@ -49,17 +49,15 @@ def natural_layer(
     # The boundary blur hides a seam. On a large, sharp face it would itself give the mask away.
     softness = edge_blur(settings, head.unit) / max(head.unit / _SHARP_FACE, 1)
     lens = math.sqrt(max(camera.blur**2 - _WARP_VARIANCE, 0))
-    edge = math.hypot(lens, softness)
-    outline = surface.outline(quirks * (0.03 * (1 - fabric.shell.stiffness)))
+    edge = math.hypot(lens, 0.7 * softness)
+    outline = surface.outline((quirks[1:] + quirks[:-1]) * (0.016 * (1 - fabric.shell.stiffness)))
     paths = strap_paths(landmarks, head, surface, fabric)
     extent = np.concatenate([outline, outline + 0.16 * head.unit * head.down, paths.ravel()])
-    zoom = enlargement(settings, head.unit) / 2
+    zoom = enlargement(settings, head.unit) * 0.58
     canvas = Canvas.around(extent, 2 * edge + 1 + head.unit / 30, image.shape, zoom)
 
-    wanted = (
-        _TEXELS * min(max(head.unit / 48, 1), 1.4) * head.unit * min(canvas.zoom, 1.3) / camera.blur
-    )
-    width = WIDTHS[bisect_left(WIDTHS[:-1], wanted)]
+    finer = min(max(head.unit / 46, 1), 1.7) * min(canvas.zoom, 1.5)
+    width = WIDTHS[bisect_left(WIDTHS[:-1], _TEXELS * finer * head.unit / camera.blur)]
     flat = cloth.shade(fabric, surface, lamp, draw, pattern, width, quirks[: cloth.QUIRKS].tolist())
     flat = blur(flat, 0.6 if lens > 0.85 else 0)
     layer = canvas.sample(flat, surface.sources(canvas, width))
@@ -103,6 +101,5 @@ def _shadow(
     behind = np.concatenate([landmarks[:27], head.project(_NECK) + head.departures[8]])
     corners = as_pairs((behind - complex(canvas.left, canvas.top)) * scale).astype(np.int32)
     skin = cv2.fillConvexPoly(np.zeros_like(small), cv2.convexHull(corners), 255)
-    soft, tight = (2 * round(0.07 * unit) + 1,) * 2, (2 * round(0.027 * unit) + 1,) * 2
-    cast, rim = cv2.blur(cv2.min(cast, skin), soft), cv2.blur(cv2.min(small, skin), tight)
-    return cv2.resize(cv2.addWeighted(cast, -0.58 * lamp.hardness, rim, -0.36, 255), canvas.size)
+    dark = cv2.min(cv2.addWeighted(cast, 0.5 * lamp.hardness, small, 0.17, 0), skin)
+    return cv2.resize(~cv2.blur(dark, (2 * round(0.06 * unit) + 1,) * 2), canvas.size)

@@ -17,8 +17,8 @@ from maskgen.templates.shells import COLUMNS, LOWERED, RECTANGLE, ROWS, Field, S
 
 # The landmarks that fabric rests on, or must keep clear of.
 _RESTS = np.r_[0:17, 27:31, 31, 35, 36, 40, 41, 45, 46, 47, 51, 57]
-_FINE = 2  # samples to a cell of the grid
-_NODES = 30, 44  # along a small canvas and a large one
+# For a small canvas and a large one: the nodes along it, and the samples along a cell of the grid.
+_DETAIL = (27, 1), (44, 2)
 _GRAZING = np.pad(np.full((ROWS - 2, COLUMNS - 2), 0.35, np.float32), 1, constant_values=2)
 
 _SIDE = np.linspace(-1, 1, 9)
@@ -36,7 +36,7 @@ _CHIN = np.array([0, 0, 0, 0.2, 0.7, 1, 1])[:, None]
 # How the net moves for each of: a lower top edge, a larger size, a tilt, room for the nose, and
 # the ways in which one mask of a shape differs from the next.
 _MOVES = np.array([
-    _move(0, _FROM_TOP * (0.55 + 0.45 * _MIDDLE), -0.8 * _FROM_TOP * _MIDDLE**3),
+    _move(0, _FROM_TOP**0.55 * (0.55 + 0.45 * _MIDDLE), -0.8 * _FROM_TOP * _MIDDLE**3),
     _move(0.8 * _EDGE * _SIDE, np.linspace(-0.4, 0.6, 7)[:, None] * (_EDGE + np.eye(7)[:, 6:]),
           2 * _EDGE - _FROM_NOSE * _MIDDLE),
     _move(0, _SIDE * np.linspace(1, 0.2, 7)[:, None]),
@@ -53,7 +53,7 @@ _MOVES = np.array([
 _HANG = _move(_SIDE * (0.03 + 0.05 * _CHIN), 0.1 * _CHIN * (0.5 + 0.5 * _MIDDLE)).reshape(7, 9, 3)
 _PULL = np.array([1, 0.3, -0.1, -0.2, 0, 0.45, 1])[:, None] * np.abs(_SIDE) ** 5
 _TAUT = _FROM_TOP * (0.035 - 0.08 * np.abs(_SIDE) ** 1.5) - 0.03 * _PULL
-_CORNERS = _move(0.07 * _SIDE * (_PULL + 0.3), _TAUT, 0.17 * _PULL).reshape(7, 9, 3)
+_CORNERS = _move(0.07 * _SIDE * (_PULL * (1 - _CHIN) + 0.3), _TAUT, 0.17 * _PULL).reshape(7, 9, 3)
 # How far each point of a soft net may stray by itself, which dents the shell and bends its pleats.
 _SLACK = _move(
     0.018, 0.012 + 0.03 * _FROM_NOSE * (1 - _EDGE), 0.015 + 0.04 * _FROM_NOSE * (1 - _EDGE)
@@ -67,7 +67,7 @@ QUIRKS = len(_MOVES) - 4 + len(_SLACK)
 def _worn(shell: Shell, wear: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Return the net, and the weights by which it follows the landmarks that it rests on."""
     net = shell.net if wear == "correct" else LOWERED[wear] + 0.2 * (shell.net - RECTANGLE)
-    pulled = _HANG * (wear != "chin") + _CORNERS * (1 - shell.stiffness)
+    pulled = _HANG * (1.9 if wear == "chin" else 1) + _CORNERS * (1 - shell.stiffness)
     points, rests = (net + pulled).reshape(-1, 3), MEAN_HEAD[_RESTS]
 
     def likeness(of: NDArray[np.floating]) -> NDArray[np.float64]:
@@ -97,12 +97,12 @@ class Surface:
     def fit(cls, shell: Shell, head: Head, draw: Draw, quirks: NDArray[np.float64]) -> "Surface":
         """`quirks` are numbers from -1 to 1, which make this mask unlike the next."""
         net, follow = _worn(shell, draw.wear)
-        drop = draw.top_shift - draw.mask_shift
-        drop = min(max(drop, -0.24), 0.2) if draw.wear == "correct" else draw.face_shift / 4
+        drop = draw.top_shift - draw.mask_shift + 0.04
+        drop = min(max(drop, -0.24), 0.24) if draw.wear == "correct" else draw.face_shift / 4
         # In profile a fitted nose often falls short of the real one.
         amounts = [drop, draw.size - 1, draw.tilt, 0.1 * head.turn**2]
         moves = (amounts + quirks[len(_SLACK) :].tolist()) @ _MOVES
-        moves += quirks[: len(_SLACK)] * _SLACK * (1 - 0.85 * shell.stiffness)
+        moves += quirks[: len(_SLACK)] * _SLACK * (1 - 0.6 * shell.stiffness)
         net = (net + moves.reshape(-1, 3)) @ head.upright.T
         scale = head.down * -1j * head.unit
         net[:, :2] += follow @ as_pairs(head.departures[_RESTS] / scale)
@@ -141,11 +141,13 @@ class Surface:
         Samples of the visible fabric are dropped on the nodes, the nearest last. Each node takes
         the closest, and corrects it by one Newton step, which also runs on past the edge.
         """
-        nodes = canvas.nodes(_NODES[canvas.height > 170])
-        fine = (COLUMNS * _FINE, ROWS * _FINE)
-        points = cv2.resize(as_pairs(self.points), fine).view(np.complex64).ravel()
-        order, places, cells = _samples(self.far_first)
-        order = order[cv2.resize(self.seen, fine).take(order) > -0.02]
+        count, fine = _DETAIL[canvas.height > 150]
+        nodes, points, facing = canvas.nodes(count), self.points, self.seen
+        if fine > 1:
+            points = cv2.resize(as_pairs(points), None, fx=fine, fy=fine).view(np.complex64)
+            facing = cv2.resize(facing, None, fx=fine, fy=fine)
+        order, places, cells = _samples(self.far_first, fine)
+        order = order[facing.take(order) > -0.02]
         rows, columns = nodes.shape
         # Those beyond the canvas land on a frame around it.
         seen = as_pairs(points.take(order) - complex(canvas.left - 0.5, canvas.top - 0.5))
@@ -170,10 +172,10 @@ class Surface:
 
 
 @cache
-def _samples(far_first: int) -> tuple[NDArray[np.intp], Plane, NDArray[np.intp]]:
+def _samples(far_first: int, fine: int) -> tuple[NDArray[np.intp], Plane, NDArray[np.intp]]:
     """Return the order in which to drop the fine samples, and each one's place and grid point."""
-    rows, columns = np.indices((ROWS * _FINE, COLUMNS * _FINE))
-    inner = np.s_[_FINE + 1 : -_FINE - 1]
-    order = (rows * COLUMNS * _FINE + columns)[inner, inner][::-1, ::far_first].T.ravel()
-    places = (columns + 1j * rows + (0.5 + 0.5j)) / _FINE
-    return order, places.astype(np.complex64), rows // _FINE * COLUMNS + columns // _FINE
+    rows, columns = np.indices((ROWS * fine, COLUMNS * fine))
+    inner = np.s_[fine * 3 // 2 : -(fine * 3 // 2)]
+    order = (rows * COLUMNS * fine + columns)[inner, inner][::-1, ::far_first].T.ravel()
+    places = (columns + 1j * rows + (0.5 + 0.5j)) / fine
+    return order, places.astype(np.complex64), rows // fine * COLUMNS + columns // fine

@@ -55,7 +55,7 @@ class Canvas:
     def around(cls, points: Plane, margin: float, shape: tuple[int, ...], zoom: float) -> "Canvas":
         """Return the box around `points`, at the nearest whole zoom."""
         x, y, width, height = cv2.boundingRect(as_pairs(points))
-        pad = math.ceil(margin)
+        pad = min(math.ceil(margin), max(*shape[:2], 256))
         left, right = max(x, 0) - pad, min(x + width, shape[1]) + pad
         top, bottom = max(y, 0) - pad, min(y + height, shape[0]) + pad
         if min(right, shape[1]) <= max(left, 0) or min(bottom, shape[0]) <= max(top, 0):

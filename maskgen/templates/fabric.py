@@ -94,6 +94,7 @@ def folds(kind: str, variant: int, width: int) -> Folds:
 def _cut(name: str, width: int) -> Sheet:
     *shares, across, down, reached, opacity = _planes(f"cuts/{name}", size_of(width), 7)
     opacity = cv2.addWeighted(opacity, 1.125, opacity, 0, -16)  # JPEG leaves ripples beside it
+    opacity = cv2.GaussianBlur(opacity, (3, 1), 0.8)  # its sides are seen foreshortened
     return Sheet(cv2.merge(shares), opacity, cv2.merge([across, down]), reached)
 
 
@@ -110,8 +111,12 @@ class Fabric:
     sheen: float = 0.3
     print: str = ""
     inks: tuple[Rgb, ...] = ()
+    trim: float = 1.25
+    """How much paler its hems are."""
     emblems: bool = False
-    """It may carry a slogan or a badge."""
+    """It may carry a slogan or a badge, and a binding of another colour."""
+    mark: str = ""
+    """The standard's name, which it may carry."""
     strap: str = "ear"
     """ "ear", "head" or "none"."""
     strap_color: Rgb = (240, 240, 238)

@@ -1,12 +1,13 @@
 """Make fabric for the natural look from a picture of a worn mask."""
 
+import math
 from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
 from maskgen.images import Image, Plane, to_plane
-from maskgen.templates.fabric import LEVEL, Bytes, Fabric, Sheet, size_of
+from maskgen.templates.fabric import LEVEL, WIDTHS, Bytes, Fabric, Sheet, size_of
 from maskgen.templates.fan import Fan, Patches
 from maskgen.templates.shells import COLUMNS, SHELLS
 from maskgen.templates.template import Template
@@ -29,12 +30,15 @@ class Unwrapped(Fabric):
     _pictures: dict[int, Image] = field(default_factory=dict, init=False, repr=False)
 
     def _spread(self, width: int, dye: tuple[int, int, int] | None) -> Bytes:
-        halvings = max(round(np.log2(3.2 * self.template.unit / width)), 0)
-        template = self.template
+        # Finer than is asked for, since the shell's sides stretch a few pixels of the picture.
+        template, fine = self.template, min(3 * width, WIDTHS[-1])
+        halvings = max(math.floor(math.log2(3.2 * template.unit / fine)), 0)
         level = template.level(halvings) if dye is None else template.dyed(halvings, dye)
         at = ((self.places + (0.5 + 0.5j)) / 2**halvings + (0.5 + 0.5j)).astype(np.complex64)
-        dense = cv2.resize(at[..., None].view(np.float32), size_of(width))
-        return cv2.remap(level, dense, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        dense = cv2.resize(at[..., None].view(np.float32), size_of(fine))
+        spread = cv2.remap(level, dense, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        spread[..., 3] = np.clip(3 * spread[..., 3].astype(int) - 255, 0, 255)
+        return cv2.resize(spread, size_of(width), interpolation=cv2.INTER_AREA)
 
     def sheet(self, width: int) -> Sheet:
         if width not in self._sheets:

@@ -16,25 +16,25 @@ from maskgen.templates.fabric import EMBLEMS, HIDDEN, LEVEL, VARIANTS
 from recipes.fabrics.cuts import cut
 from recipes.fabrics.flat import EYE_DISTANCE, Flat
 from recipes.fabrics.folds import FOLDS
-from recipes.fabrics.tiles import TILES, emblem
-from recipes.templates.catalogue import BLACK, CORD, DESIGNS, WHITE, Design
+from recipes.fabrics.tiles import TILES, emblem, mark
+from recipes.templates.catalogue import BLACK, CORD, DESIGNS, SMALL_PRINT, WHITE, Design
 from recipes.templates.fields import Field
 
 # The two kinds of fold that each kind of mask takes, with their depths.
 _FOLDS = {
-    "surgical": [("pleats", 1), ("crumple", 0.8)],
-    "pleated": [("tucks", 1), ("drape", 0.5)],
+    "surgical": [("pleats", 1), ("crumple", 0.6)],
+    "pleated": [("tucks", 1), ("crumple", 0.4)],
     "cloth": [("drape", 1), ("crumple", 0.6)],
     "sponge": [("drape", 0.6), ("crumple", 0.1)],
-    "kn95": [("crumple", 0.8), ("drape", 0.5)],
-    "cup": [("crumple", 0.45), ("drape", 0.2)],
-    "kf94": [("crumple", 0.9), ("drape", 0.6)],
+    "kn95": [("crumple", 0.6), ("drape", 0.25)],
+    "cup": [("crumple", 0.3), ("crumple", 0.1)],
+    "kf94": [("crumple", 0.8), ("drape", 0.4)],
     "duckbill": [("crumple", 0.9), ("drape", 0.5)],
 }
 _SHEEN = {"nonwoven": 0.6, "felt": 0.4, "foam": 0.45, "cotton": 0.35, "knit": 0.25, "twill": 0.25}
 # A template's picture has its light painted in, so its colours are not those of the fabric.
 _DYES = {
-    WHITE: "#f0f2f6", BLACK: "#19191d", CORD: "#f2f2f2", "#8fc0e0": "#9cc6e2",
+    WHITE: "#f0f2f6", BLACK: "#19191d", CORD: "#f2f2f2", "#8fc0e0": "#9ccbea",
     "#6f9cc4": "#9fbcd6", "#b0cde2": "#bfdcf2",
     "#d7dadd": "#e9eef5", "#d9d8d3": "#eeeeec", "#dad9d5": "#f0f0ee", "#dbd9d4": "#efeeec",
     "#d5d9dc": "#eaeef2", "#7fb8a8": "#94cac4", "#dcaab6": "#e8c6cd", "#4ba6ab": "#68b2b6",
@@ -43,7 +43,7 @@ _DYES = {
 
 
 def _cut_name(design: Design) -> str:
-    parts = design.material, design.mark.lower(), design.clip and "clip", design.valve and "valve"
+    parts = design.material, design.clip and "clip", design.valve and "valve"
     return "-".join(filter(None, (design.model.__name__, *parts)))
 
 
@@ -67,10 +67,12 @@ def describe(design: Design) -> dict[str, Any]:
         "sheen": _SHEEN[design.material],
         "print": design.pattern.__name__ if design.pattern else "",
         "inks": design.inks[:3],
+        "trim": 1.7 if design.material == "nonwoven" else 1.25,
+        "mark": "" if design.valve else design.mark,
         "emblems": kind in ("cloth", "sponge") and not design.pattern,
         "strap": "head" if on_head else "ear",
         "strap_color": _DYES.get(design.strap, design.strap),
-        "strap_width": 0.09 if kind == "sponge" else 0.075 if on_head else 0.042,
+        "strap_width": 0.09 if kind == "sponge" else 0.065 if on_head else 0.042,
         "anchors": [(row, column) for column in (2, 30) for row in rows],
     }
 
@@ -89,8 +91,10 @@ def _tile(name: str, rng: np.random.Generator) -> list[Field]:
     return [255 * ink for ink in inks] + [0 * inks[0]] * (3 - len(inks))
 
 
-def _emblem(number: int, rng: np.random.Generator) -> list[Field]:
-    return [255 * ink for ink in emblem(number, rng)]
+def _inked(
+    make: Callable[..., list[Field]], which: object, rng: np.random.Generator
+) -> list[Field]:
+    return [255 * ink for ink in make(which, rng)]
 
 
 def files() -> Iterator[tuple[str, Callable[[np.random.Generator], list[Field]]]]:
@@ -103,7 +107,9 @@ def files() -> Iterator[tuple[str, Callable[[np.random.Generator], list[Field]]]
     for name in TILES:
         yield f"prints/{name}", partial(_tile, name)
     for number in range(EMBLEMS):
-        yield f"emblems/{number}", partial(_emblem, number)
+        yield f"emblems/{number}", partial(_inked, emblem, number)
+    for name in SMALL_PRINT:
+        yield f"emblems/{name}", partial(_inked, mark, name)
 
 
 def render(name: str) -> np.ndarray:

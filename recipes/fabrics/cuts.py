@@ -3,9 +3,8 @@
 import numpy as np
 
 from recipes.fabrics.flat import Flat, U, V
-from recipes.templates.catalogue import SMALL_PRINT, Design
+from recipes.templates.catalogue import Design
 from recipes.templates.fields import Field, bell, blur, repeat, sample, step
-from recipes.templates.lettering import lettering
 
 
 def _weld(f: Flat, off: Field, along: Field, where: Field | float = 1, pitch: float = 2.6) -> None:
@@ -56,7 +55,7 @@ def surgical(f: Flat) -> None:
         _weld(f, f.side - row, f.y)
     band = step(7.6, 7, f.side)
     f.height += 0.35 * band + 0.25 * step(11, 10.4, f.top)
-    f.trim += np.maximum(0.55 * band, 0.25 * step(13, 12, f.top) + 0.65 * step(4.6, 4, f.top))
+    f.trim += np.maximum(0.75 * band, 0.25 * step(13, 12, f.top) + 0.7 * step(5.2, 4.6, f.top))
     f.trim += 0.4 * step(4, 3.4, f.bottom)
     _pucker(f, f.side - 9, f.y, 0.35, 7)
     _finish(f, 0.8, 0.4)
@@ -64,6 +63,7 @@ def surgical(f: Flat) -> None:
 
 def pleated(f: Flat) -> None:
     f.height += 0.8 * step(10, 8, f.side)
+    f.trim += step(4, 3.4, np.minimum(f.top, f.bottom))
     _stitch(f, f.side - 9, f.y)
     _stitch(f, np.minimum(f.top, f.bottom) - 3.5, f.x)
     _pucker(f, f.side - 6, f.y, 0.45, 8)
@@ -71,18 +71,18 @@ def pleated(f: Flat) -> None:
 
 
 def cloth(f: Flat) -> None:
-    _ridge(f, 0.4)
-    f.height += 0.4 * bell(f.x - 1.8, 1.8) - 0.55 * bell(f.x, 0.7) + 1.1 * step(5.5, 4.2, f.edge)
+    _ridge(f, 0.1)
+    f.height += 0.7 * bell(f.x - 1.8, 1.8) - 0.7 * bell(f.x, 0.7) + 1.1 * step(5.5, 4.2, f.edge)
     f.reached *= 1 - 0.25 * bell(f.x, 0.5)
     _pucker(f, f.x, f.y + 80 * (f.x > 0), 0.16, 6)
     _stitch(f, f.edge - 5, f.along)
-    f.trim += 0.25 * step(5, 4.4, f.edge)
+    f.trim += step(4.8, 4.2, f.edge)
     _pucker(f, f.side - 4, f.y, 0.4, 9)
     _finish(f, 2, 0.35)
 
 
 def sponge(f: Flat) -> None:
-    _ridge(f, 0.5)
+    _ridge(f, 0.2)
     f.height += 0.9 * bell(f.x, 1.3)
     f.reached *= 1 - 0.2 * bell(f.x, 0.5)
     _finish(f, 2, 0.15)
@@ -104,13 +104,14 @@ def kn95(f: Flat) -> None:
 
 def cup(f: Flat) -> None:
     f.edge = -np.logaddexp(-np.minimum(f.top, f.bottom) / 4, -f.side / 4) * 4
-    dome = step(5, 12, f.edge)
-    ribs = sum(bell((V - row) * 140, 2.8) for row in (0.3, 0.43, 0.56, 0.69))
-    f.reached *= 1 - 0.16 * bell(f.edge - 7, 2.5)
-    f.height += 4.5 * dome + 0.9 * ribs * step(0.75, 0.5, np.abs(U)) + 0.025 * f.noise(2.5)
-    _pucker(f, f.edge - 7, f.along, 0.2, 3)
-    for row in (2, 3.4, 4.8):
-        _weld(f, f.edge - row, f.along, pitch=3.4)
+    dome = step(7, 17, f.edge)
+    ribs = bell(repeat(f.x, 17), 2.6) * step(0.55, 0.62, V) * step(0.84, 0.76, V)
+    ribs += bell(f.y + 14 - 0.004 * f.x**2, 2.6) * step(16, 26, np.abs(f.x))
+    f.height += 2.6 * dome + 0.7 * ribs * step(0.7, 0.5, np.abs(U)) + 0.04 * f.noise(1.5)
+    f.height += 5 * bell(f.x, 13) * bell(f.top - 14, 22)  # the moulded nose
+    crimp = step(1.1, 0.6, np.abs(repeat(f.along, 3.6))) * step(1.5, 2, f.edge) * step(7, 6, f.edge)
+    f.height -= 0.3 * crimp
+    f.tone *= 1 - 0.1 * crimp
     _finish(f, 1.2, 0.2)
 
 
@@ -143,42 +144,29 @@ def duckbill(f: Flat) -> None:
 
 
 def _clip(f: Flat) -> None:
-    radius = np.hypot(np.maximum(np.abs(f.x) - 38, 0), f.top - 10)
+    radius = np.hypot(np.maximum(np.abs(f.x) - 38, 0), f.top - 13)
     strip = step(2.7, 2.3, radius)
     f.height += strip * (0.7 + 0.25 * f.noise(8, 20))
     f.reached *= 1 - 0.3 * bell(radius - 2.8, 0.5)
     f.put(strip, 165 + 75 * np.tanh(0.9 * f.noise(11, 9)))  # it mirrors the room
 
 
-def _valve(f: Flat, x: Field, y: Field, square: bool) -> None:
-    power = 4.5 if square else 2.0
-    radius = (np.abs(x) ** power + np.abs(y) ** power) ** (1 / power)
+def _valve(f: Flat, x: Field, y: Field) -> None:
+    radius = np.hypot(x, y)
     base = step(17.3, 16.8, radius)
-    f.height += base * (1 - f.height) + 7 * step(16.5, 12.5, radius)
-    if square:
-        slots = step(1, 0.6, np.abs(repeat(y, 3.6))) * step(9.5, 9, np.abs(x))
-        slots *= step(1.5, 2, y) * step(12.5, 12, y)
-    else:
-        spokes = step(0.1, 0.17, np.abs(repeat(np.arctan2(y, x), np.pi / 3)))
-        slots = spokes * step(1, 0.6, np.abs(repeat(radius, 3.4)))
-        slots *= step(5, 5.5, radius) * step(12, 11.5, radius)
-    fallen = (np.abs(x) ** power + np.abs(y - 4) ** power) ** (1 / power)
-    f.reached *= 1 - 0.38 * (1 - base) * step(23, 14, fallen)
-    f.put(base, 236)
-    f.put(0.8 * slots, 50)
-
-
-def _stamp(f: Flat, mark: str, x: Field, y: Field) -> None:
-    tile = lettering([(mark, 20.0), *((line, 9.0) for line in SMALL_PRINT[mark])])
-    height, width = tile.shape
-    ink = sample(tile, (7.5 * x + width / 2).clip(0, width - 1), (7.5 * y).clip(0, height - 1))
-    f.tone *= 1 - 0.55 * blur(ink, 0.6)
+    f.height += base * (1 - f.height) + 8 * step(17, 12, radius)
+    spokes = step(0.06, 0.12, np.abs(repeat(np.arctan2(y, x), np.pi / 6)))
+    slots = spokes * step(11.6, 12.4, radius) * step(15.2, 14.4, radius) * step(-9, -5, y)
+    f.height += 0.5 * step(9, 8, radius)
+    f.reached *= 1 - 0.4 * (1 - base) * step(23, 12, np.hypot(x, y - 6))
+    f.put(base, 234)
+    f.put(0.7 * slots, 70)
 
 
 def _fibres(f: Flat, material: str) -> None:
     fine = f.noise(0.55)
     if material in ("nonwoven", "felt"):
-        f.trim += 0.035 * f.noise(1.6, 1) + 0.03 * f.noise(6, 3)
+        f.trim += 0.035 * f.noise(1.6, 1) + 0.04 * f.noise(6, 3) + 0.06 * f.noise(25, 12) + 0.06
         f.tone *= 1 + 0.007 * fine + 0.006 * np.cos((f.x + f.y) * 2.6) * np.cos((f.x - f.y) * 2.6)
     elif material == "foam":
         f.tone *= 1 + 0.016 * fine
@@ -197,13 +185,11 @@ def cut(f: Flat, design: Design) -> list[Field]:
     kind = design.model.__name__
     CUTS[kind](f)
     _fibres(f, design.material)
-    if design.mark and kind == "cup":
-        _stamp(f, design.mark, f.x, f.y - (22 if design.valve else 2))
-    elif design.mark:
-        _stamp(f, design.mark, f.x + 52, f.y + 10)
     if design.clip:
         _clip(f)
     if design.valve:
-        _valve(f, f.x - (0 if kind == "cup" else 46), f.y - 1, square=kind == "cup")
+        _valve(f, f.x - (0 if kind == "cup" else 46), f.y - 1)
+    # The neck and shoulders keep light from its lower part.
+    f.reached *= 1 - 0.09 * step(0.45, 1, V)
     fabric, trim = 240 * f.tone * (1 - f.cover), f.trim.clip(0, 1)
     return [fabric * (1 - trim), fabric * trim, f.paint, *f.relief(), 255 * step(-0.3, 0.3, f.edge)]

@@ -14,7 +14,7 @@ def _crease(
     t = np.clip(local.real, 0, 1)
     off = (local.imag - f.rng.normal(0, 0.16) * t * (1 - t)) * abs(end - start)
     taper = np.sin(np.pi * t ** f.rng.uniform(0.6, 1.3)).clip(0)
-    steep = f.rng.uniform(0.35, 1) ** f.rng.choice([-1, 1])
+    steep = f.rng.uniform(0.5, 1) ** f.rng.choice([-1, 1])
     reach = width * (0.35 + 0.65 * taper) * np.where(off > 0, steep, 1 / steep)
     profile = np.exp(-(np.hypot(off / reach, soft) - soft) * (1 + 2 * soft))
     f.height += height * taper * profile
@@ -39,12 +39,12 @@ def _buckles(f: Flat, height: float, soft: float) -> None:
     rng = f.rng
     for side in (-1, 1):
         for y, fall in (-22, 1), (-8, 1), (42, -1), (56, -1):
-            if rng.random() < 0.7:
+            if rng.random() < 0.5:
                 start = complex(side * rng.uniform(-6, 10), y + rng.normal(0, 6))
                 way = np.exp(1j * fall * rng.uniform(0.4, 1.05)) * rng.uniform(38, 75)
                 size = rng.uniform(0.4, 1.2)
                 end = start + complex(side * way.real, way.imag)
-                _crease(f, start, end, 7 * size, height * size * rng.choice([1, -0.8]), soft)
+                _crease(f, start, end, 10 * size, height * size * rng.choice([1, -0.8]), soft)
 
 
 def _gathers(f: Flat, count: int, height: float, soft: float) -> None:
@@ -60,7 +60,7 @@ def _hollows(f: Flat, depth: float) -> None:
     for side in (-1, 1):
         x, y = f.x - side * f.rng.uniform(20, 42), f.y - f.rng.uniform(-14, 16)
         f.height -= f.rng.uniform(0.2, 1) * depth * bell(x, 16) * bell(y - 0.5 * side * x, 15)
-    f.reached *= 0.96 + 0.028 * f.noise(22, 16)
+    f.reached *= 0.98 + 0.028 * f.noise(22, 16)
 
 
 def _crumple(f: Flat, size: float, height: float, soft: float) -> Field:
@@ -85,18 +85,18 @@ def _pleats(f: Flat, rows: list[float], depth: float, soft: float) -> None:
         peak = np.maximum(1 - np.hypot(u - rng.normal(0, 0.09), 0.04) / rng.uniform(0.3, 0.8), 0)
         line = row + 0.07 * (1 - free) * (0.8 - row) - lift * peak + wander(4, 0.016)
         below = (V - line) * per_v
-        opened = np.clip(free * (rng.uniform(0.05, 0.9) + wander(5, 0.5)), 0.02, 1.3)
-        valley, deep = 0.7 + 12 * opened, depth * (0.1 + opened)
+        opened = np.clip(free * (rng.uniform(0.2, 1.05) + wander(5, 0.5)), 0.02, 1.3)
+        valley, deep = 1.5 + 12 * opened, depth * (0.1 + opened)
         rise = np.clip(1 + below / 22, 0, 1) ** 1.5
-        drop = 1 - 0.35 * step(0, 0.7, below) - 1.15 * np.clip(below / valley, 0, 1)
+        drop = 1 - 0.15 * step(0, 1, below) - 1.35 * np.clip(below / valley, 0, 1)
         back = np.clip(1 - (below - valley) / (4 + 9 * opened), 0, 1)
         profile = np.where(below < 0, rise, drop * back)
         sewn = step(3, 9, f.side)
-        f.height += blur(deep * profile * (0.3 + 0.7 * sewn), 0.5 + 2 * soft)
-        shadow = step(-0.25, 0.35, below) * np.exp(-np.maximum(below, 0) / (0.9 + 4 * opened))
+        f.height += blur(deep * profile * (0.3 + 0.7 * sewn), 0.8 + 2 * soft)
+        shadow = step(-0.25, 0.35, below) * np.exp(-np.maximum(below, 0) / (1.5 + 6 * opened))
         f.reached *= (
             1
-            - blur(shadow * (0.07 + 0.08 * opened + 0.07 * f.noise(18)).clip(0.01), 0.4 + soft)
+            - blur(shadow * (0.03 + 0.15 * opened + 0.07 * f.noise(18)).clip(0.01), 0.4 + soft)
             * sewn
         )
         f.hidden += (step(-0.3, 0.3, below) - 0.5) * (8 - 6 * opened)
@@ -106,8 +106,8 @@ def pleats(f: Flat) -> None:
     """Of thin, papery fabric."""
     rows = [0.27, 0.46, 0.65] if f.rng.random() < 0.7 else [0.24, 0.39, 0.55, 0.71]
     _pleats(f, (rows + f.rng.normal(0, 0.018, len(rows))).tolist(), 3.3, 0)
-    _tension(f, 2, 7, 3.2, 0.08)
-    _buckles(f, 4.5, 0.08)
+    _tension(f, 1, 9, 4, 0.18)
+    _buckles(f, 6, 0.18)
     _gathers(f, 2, 1.2, 0.1)
     _hollows(f, 4)
     f.height += _crumple(f, 22, 1.3, 1.3) * step(0, 14, f.edge)
@@ -116,15 +116,15 @@ def pleats(f: Flat) -> None:
 def tucks(f: Flat) -> None:
     """Pleats in cotton."""
     _pleats(f, (f.rng.normal(0, 0.03, 3) + np.array([0.3, 0.5, 0.68])).tolist(), 3.8, 0.8)
-    _tension(f, 2, 7, 3.4, 0.3)
-    _buckles(f, 4.5, 0.35)
+    _tension(f, 1, 9, 4, 0.4)
+    _buckles(f, 5.5, 0.45)
     _gathers(f, 4, 1.2, 0.4)
 
 
 def drape(f: Flat) -> None:
     """Of cloth that is pulled over nose and chin, and sinks in between them."""
     _tension(f, 2, 10, 4.5, 0.4)
-    _tension(f, 2, 4, 1.5, 0.35)
+    _tension(f, 1, 5, 1.8, 0.45)
     _gathers(f, 3, 1.1, 0.4)
     _hollows(f, 6)
     _buckles(f, 2.2, 0.5)
@@ -134,7 +134,7 @@ def drape(f: Flat) -> None:
 def crumple(f: Flat) -> None:
     """The dents and short creases of a mask that has been in a pocket."""
     f.height += _crumple(f, 22, 0.9, 1.5) + _crumple(f, 8, 0.2, 1) * step(-0.5, 1, f.noise(35))
-    for _ in range(12):
+    for _ in range(7):
         start = complex(f.rng.uniform(-85, 85), f.rng.uniform(-50, 55))
         end = start + f.rng.uniform(14, 40) * np.exp(1j * f.rng.normal(0, 0.8))
         _crease(f, start, end, f.rng.uniform(2.5, 6), f.rng.normal(0, 0.9), 0.25)

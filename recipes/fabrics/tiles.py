@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.ndimage import gaussian_filter
 
+from recipes.templates.catalogue import SMALL_PRINT
 from recipes.templates.fields import Field, repeat, step
 from recipes.templates.lettering import lettering
 
@@ -121,6 +122,11 @@ def emblem(number: int, rng: Generator) -> list[Field]:
         word = lettering([(("ARENA", "SPORT", "UNITED", "CLINIC", "METRO")[number % 5], 14)], 1)
         ink[126:] = np.maximum(ink[126:], word[:42, 168:504])
     return [ink]
+
+
+def mark(name: str, rng: Generator) -> list[Field]:
+    """The name of a standard, over its small print."""
+    return [_fitted(lettering([(name, 34), *((line, 16) for line in SMALL_PRINT[name])]), rng)]
 
 
 def _fitted(ink: Field, rng: Generator) -> Field:

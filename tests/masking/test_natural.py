@@ -7,6 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from scipy.ndimage import binary_fill_holes
 from scipy.spatial.transform import Rotation
 from test_engine import lightness, paint
 
@@ -47,7 +48,7 @@ def test_a_white_mask_takes_the_colour_of_the_light(portrait, face):
         red, _, blue = pixels[opacity == 255].mean(axis=0)
         return red / blue
 
-    assert warmth((0.7, 0.85, 1)) + 0.08 < warmth((0.9, 0.9, 0.9)) < warmth((1, 0.85, 0.6)) - 0.08
+    assert warmth((0.7, 0.85, 1)) + 0.06 < warmth((0.9, 0.9, 0.9)) < warmth((1, 0.85, 0.6)) - 0.06
 
 
 @pytest.mark.parametrize(("tint", "is_grey"), [((1, 0.98, 0.95), True), ((1, 0.9, 0.8), False)])
@@ -277,3 +278,12 @@ def test_a_users_template_turns_with_the_head_and_takes_its_light(tmp_path):
     dimmed = (FLAT * np.linspace(0.1, 1.2, 520)[:, None]).astype(np.uint8)
     level = lightness(paint(dimmed, turned(0), settings, "mine", color="#ccc")[0])[330:400]
     assert level[:, 320:360].mean() > level[:, 160:200].mean() + 10
+
+
+@pytest.mark.parametrize("scale", [0.3, 1])
+def test_the_fabric_has_no_holes(scale):
+    masker = Masker(MaskSettings(coverage="low,medium,high", wear="correct=4,below-nose,chin"))
+    for seed, (yaw, pitch) in enumerate(np.random.default_rng(0).normal(0, (0.6, 0.2), (150, 2))):
+        face = turned(yaw, pitch).transformed(np.eye(2, 3) * scale)
+        fabric = masker.paint(FLAT.copy(), face, masker.choose(seed)).opacity > 127
+        assert np.array_equal(fabric, binary_fill_holes(fabric)), seed
