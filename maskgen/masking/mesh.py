@@ -37,8 +37,6 @@ class Pose:
     origin: complex
     axis: complex
     """One eye distance toward the image-right eye, in pixels."""
-    yaw: float
-    """From -1, the nose at the left edge of the face, to 1."""
 
     @classmethod
     def of(cls, landmarks: Points) -> "Pose":
@@ -51,10 +49,7 @@ class Pose:
             raise NoFaceError("the face's points coincide: its landmarks cannot carry a mask")
         axis = complex(across / abs(across) * unit)
         origin = complex(points[lm.BRIDGE])
-        upright = (points - origin) / axis
-        left, right, nose = upright.real[[2, 14, lm.NOSE_TIP]].tolist()
-        yaw = (2 * nose - left - right) / max(right - left, 0.5)
-        return cls(upright, origin, axis, min(max(yaw, -1), 1))
+        return cls((points - origin) / axis, origin, axis)
 
     @property
     def unit(self) -> float:

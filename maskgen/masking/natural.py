@@ -98,7 +98,7 @@ def _shadow(
     fall = (0.025 - 0.15 * complex(lamp.toward[1], -lamp.toward[0])) * head.down * unit
     cast = cv2.warpAffine(small, np.array([(1, 0, fall.real), (0, 1, fall.imag)]), size)
     # Only cheeks and neck lie behind the mask. A shadow beside the jaw would hang in the air.
-    behind = np.concatenate([landmarks[:27], head.project(_NECK) + head.departures[8]])
+    behind: Plane = np.concatenate([landmarks[:27], head.project(_NECK) + head.departures[8]])
     corners = as_pairs((behind - complex(canvas.left, canvas.top)) * scale).astype(np.int32)
     skin = cv2.fillConvexPoly(np.zeros_like(small), cv2.convexHull(corners), 255)
     dark = cv2.min(cv2.addWeighted(cast, 0.5 * lamp.hardness, small, 0.17, 0), skin)
