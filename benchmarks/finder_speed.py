@@ -17,6 +17,7 @@ from peer import parser, row
 from maskgen import read_image, sample_portrait
 from maskgen.faces import networks
 
+NETWORKS = "detector", "landmarks"
 _SEARCH = """
 import sys, time, pathlib, cv2, maskgen
 cv2.setNumThreads(1)
@@ -47,7 +48,7 @@ def main() -> None:
     cv2.setNumThreads(1)
     pixels = cv2.resize(read_image(sample_portrait()), (64, 64))
     for runtime in networks.in_onnx_runtime, networks.in_opencv:
-        loaded = [runtime(path.read_bytes()) for path in sorted(networks.WEIGHTS.glob("*.onnx"))]
+        loaded = [runtime((networks.WEIGHTS / f"{name}.onnx").read_bytes()) for name in NETWORKS]
         seconds = [min(timeit.repeat(partial(run, pixels), number=200)) / 200 for run in loaded]
         row(f"Both networks once, {runtime.__name__}", f"{sum(seconds) * 1000:.2f} ms")
 

@@ -117,7 +117,7 @@ class FindSettings:
     """How faces are found.
 
     Attributes:
-        faces: "main" stops once the subject is certain; "all" searches down to 24-pixel faces.
+        faces: "main" stops once the subject is certain; "all" finds small faces too.
         detector: "builtin" finds faces in any pose. "hog" is dlib's detector and 68 points, as in
             the MLFW paper, and needs the dlib extra. "mtcnn" needs the torch extra.
         aligned: the pictures are ArcFace-aligned crops, so they need no search. A picture that is

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,14 +13,16 @@ SURE = 0.5
 """The confidence from which a fit is a face."""
 PLAUSIBLE = 0.1
 """The same where someone else has already said that a face is there."""
-SMALLEST_FACE, SMALLEST_PICTURE = 14, 12
+SMALLEST_FACE, SMALLEST_PICTURE = 12, 12
 
 _PROPOSED, _LIKELY, _CERTAIN = 0.2, 0.6, 0.8  # scores of the detector
 _HOPELESS, _BEYOND_DOUBT, _CLOSE_FIT = 0.02, 0.95, 0.985  # confidences
+_SUSPECTED, _CONVINCING = 1.5, 8  # the odds of both networks, multiplied
 _SETTLED = 0.13  # how far a fit may lie from its frame, before it is made again from there
 _MOST_FITS = 4
-_MOST_PIXELS = 4e6  # of one level
+_FEW_PIXELS, _MOST_PIXELS = 3e5, 4e6  # of one level
 _LEAST_SEEN = 14  # pixels of face, at any level
+_LARGE = 140  # pixels of face
 _OUTSHONE = 1.5
 
 
@@ -40,6 +43,13 @@ def refine(pyramid: Pyramid, frame: Frame, any_roll: bool = False) -> Fit:
     return max(fits, key=lambda fit: fit.confidence)
 
 
+def polish(pyramid: Pyramid, fit: Fit) -> Fit:
+    """Place a large, bare face's points more exactly, since there the errors would show."""
+    if fit.frame.size < _LARGE or fit.wears_mask or fit.confidence < _BEYOND_DOUBT:
+        return fit
+    return replace(pyramid.fit(fit.frame, "polish"), confidence=fit.confidence, wears_mask=False)
+
+
 def prominence(frame: Frame, shape: tuple[int, ...]) -> float:
     """Score how likely a face is to be the subject: being central counts for more than size."""
     across, down = frame.centre.real / shape[1] - 0.5, frame.centre.imag / shape[0] - 0.5
@@ -48,18 +58,24 @@ def prominence(frame: Frame, shape: tuple[int, ...]) -> float:
     return math.sqrt(frame.size) * math.exp(-off_centre / 0.25**2)
 
 
-def levels(pyramid: Pyramid, finest: float = 1) -> Iterator[float]:
+def levels(pyramid: Pyramid, everyone: bool = False) -> Iterator[float]:
     """Yield the likeliest level, then those for larger faces, then those for smaller ones."""
     first = max(int(math.log2(min(pyramid.shape) / SMALL_LEVEL)), 0)
     yield from range(first, pyramid.coarsest + 1)
-    for level in (*range(first - 1, 0, -1), 0.5):
-        if finest <= level < first and math.prod(pyramid.shape) / 4**level <= _MOST_PIXELS:
+    pixels = math.prod(pyramid.shape)
+    finest = [0 if pixels <= _FEW_PIXELS else 0.5] if everyone and first else []
+    for level in (*range(first - 1, 0, -1), *finest):
+        if pixels / 4**level <= _MOST_PIXELS:
             yield level
+
+
+def _odds(probability: float) -> float:
+    return probability / (1.001 - probability)
 
 
 def _merit(fit: Fit) -> float:
     """Of two fits in one place, the smaller is more often a part of the face."""
-    return fit.frame.size**3 * fit.confidence / (1.005 - fit.confidence)
+    return fit.frame.size**3 * _odds(min(fit.confidence, 0.99))
 
 
 def _explains(fit: Fit, frame: Frame) -> bool:
@@ -80,7 +96,7 @@ class Finder:
 
     def search(self, everyone: bool) -> "Finder":
         """Find every face, or stop once no face that is still unseen could be the subject."""
-        for level in levels(self.pyramid, 0.5 if everyone else 1):
+        for level in levels(self.pyramid, everyone):
             proposals = self.pyramid.propose(level, _PROPOSED)
             for proposal in sorted(proposals, key=lambda proposal: -proposal.score):
                 if any(_explains(self.fits[n], proposal.frame) for n in self._at(proposal.frame)):
@@ -112,8 +128,9 @@ class Finder:
 
     def _try(self, proposal: Proposal) -> None:
         fit = refine(self.pyramid, proposal.frame, any_roll=proposal.score >= _LIKELY)
-        if fit.confidence < SURE:
-            if proposal.score >= _LIKELY and fit.confidence >= PLAUSIBLE:
+        odds = _odds(proposal.score) * _odds(fit.confidence)
+        if fit.confidence < SURE or odds < _CONVINCING:
+            if fit.confidence >= PLAUSIBLE and odds >= _SUSPECTED:
                 self._doubtful.append(proposal.frame)
         elif fit.frame.size >= min(SMALLEST_FACE, min(self.pyramid.shape) / 3):
             rivals = self._at(fit.frame)

@@ -8,7 +8,7 @@ import numpy as np
 from maskgen.errors import MaskgenError
 from maskgen.faces.align import face_from_five
 from maskgen.faces.face import Face
-from maskgen.faces.finder import PLAUSIBLE, refine
+from maskgen.faces.finder import PLAUSIBLE, SURE, polish, refine
 from maskgen.faces.frame import Frame
 from maskgen.faces.landmarks import five_points
 from maskgen.faces.networks import Fit, Pyramid
@@ -75,7 +75,7 @@ class Annotation:
 
     def agrees(self, fit: Fit) -> bool:
         """Tell whether a fit is of a face, and of this one."""
-        if fit.confidence < PLAUSIBLE:
+        if fit.confidence < (SURE if self.points is None else PLAUSIBLE):  # a box says little
             return False
         if (five := self.five_points) is not None:
             gaps = np.linalg.norm(five - five_points(fit.landmarks), axis=1)
@@ -103,7 +103,7 @@ class Annotation:
             if self.points.shape[1] == 3 and np.ptp(depth := self.points[:, 2]):
                 depth = depth - depth[17:].mean()  # tools differ in its zero and its direction
                 known["depth"] = depth if depth @ fit.depth > 0 else -depth
-        return replace(fit.face(found_by), **known)
+        return replace(polish(pyramid, fit).face(found_by), **known)
 
 
 def _numbers(value: Any, name: str) -> Points | None:

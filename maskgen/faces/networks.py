@@ -1,4 +1,4 @@
-"""The face finder's two networks, as functions. Both are safe to call from several threads."""
+"""The face finder's networks, as functions. They are safe to call from several threads."""
 
 import cmath
 import math
@@ -132,9 +132,9 @@ class Pyramid:
         matrix = Frame(centre, frame.edge / 2**level).to_crop()
         return cv2.warpAffine(self._level(level), matrix, (CROP_SIDE, CROP_SIDE))
 
-    def fit(self, frame: Frame) -> Fit:
+    def fit(self, frame: Frame, network: str = "landmarks") -> Fit:
         """Run the landmark network on one frame."""
-        output = load("landmarks")(self.crop(frame)).astype(float)
+        output = load(network)(self.crop(frame)).astype(float)
         points = output[:204].reshape(68, 3)
         pixel = frame.edge * CROP_MARGIN / CROP_SIDE
         corner = frame.centre - pixel * (CROP_SIDE - 1) / 2 * (1 + 1j)

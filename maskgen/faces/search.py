@@ -9,7 +9,15 @@ import PIL.Image
 from maskgen.faces import dlib_models, mtcnn
 from maskgen.faces.align import MISALIGNED, aligned_face, misalignment
 from maskgen.faces.face import Face
-from maskgen.faces.finder import PLAUSIBLE, SMALLEST_PICTURE, SURE, Finder, prominence, refine
+from maskgen.faces.finder import (
+    PLAUSIBLE,
+    SMALLEST_PICTURE,
+    SURE,
+    Finder,
+    polish,
+    prominence,
+    refine,
+)
 from maskgen.faces.frame import Frame
 from maskgen.faces.given import Annotation
 from maskgen.faces.landmarks import five_points
@@ -82,7 +90,8 @@ def search(image: Image, settings: FindSettings) -> Search:
     finder = Finder(pyramid)
     if settings.detector == "builtin":
         fits = finder.search(everyone).fits
-        found = [(fit.frame, fit.face("builtin")) for fit in (fits if everyone else fits[:1])]
+        chosen = fits if everyone else fits[:1]
+        found = [(fit.frame, polish(pyramid, fit).face("builtin")) for fit in chosen]
         seen = finder.count()
     else:
         found = _by_other_detector(image, pyramid, settings.detector)
@@ -126,7 +135,7 @@ def _in_aligned_crop(pyramid: Pyramid) -> Search:
         return Search([])
     if misalignment(five_points(fit.landmarks), pyramid.shape[::-1]) > MISALIGNED:
         return Search([], reason=NOT_ALIGNED)
-    return Search([fit.face("aligned")])
+    return Search([polish(pyramid, fit).face("aligned")])
 
 
 @lru_cache(maxsize=8)

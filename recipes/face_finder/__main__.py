@@ -1,10 +1,10 @@
-"""Train the face finder's two networks.
+"""Train the face finder's networks.
 
     pip install ".[torch]" ai-edge-litert
     cd recipes && python -m face_finder --help
 
 Each step leaves a marker in RUN, so the same command again goes on from the last finished one.
-Every stage of training leaves usable RUN/detector.onnx and RUN/landmarks.onnx. They belong in
+Every stage of training leaves usable ONNX files in RUN. They belong in
 maskgen/faces/weights/.
 """
 
@@ -27,7 +27,7 @@ from maskgen import read_image
 STAGES = [
     {"detector": (3000, 0.02), "landmarks": (2500, 0.02)},
     {"detector": (14000, 0.015), "landmarks": (6000, 0.015)},
-    {"landmarks": (16000, 0.01)},
+    {"landmarks": (16000, 0.01), "polish": (2750, 0.005)},
 ]
 
 

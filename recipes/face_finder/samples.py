@@ -56,6 +56,12 @@ class Material:
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
 
+    def _moved(self, frame: Frame, spread: float, roll: float = 0) -> Frame:
+        gauss = self.random.gauss
+        shift = complex(gauss(0, 0.07), gauss(0, 0.07)) * spread
+        turn = cmath.exp(complex(gauss(0, 0.11), gauss(0, 0.22)) * spread + 1j * roll)
+        return Frame(frame.centre + shift * frame.edge, frame.edge * turn)
+
     def face(self) -> tuple[np.ndarray, np.ndarray, bool]:
         """Return a face's pixels and points, and whether it wears a mask."""
         file, row, masked = self.random.choice(self._index)
@@ -155,12 +161,6 @@ class Crops(Material):
             self.cut(crop, 0.28)
         return crop, points.astype(np.float32), weight, float(is_face), float(masked)
 
-    def _moved(self, frame: Frame, spread: float, roll: float = 0) -> Frame:
-        gauss = self.random.gauss
-        shift = complex(gauss(0, 0.07), gauss(0, 0.07)) * spread
-        turn = cmath.exp(complex(gauss(0, 0.11), gauss(0, 0.22)) * spread + 1j * roll)
-        return Frame(frame.centre + shift * frame.edge, frame.edge * turn)
-
     def _wrong(self, true: Frame, points: np.ndarray) -> Frame:
         """Return a frame that invites a bad fit: on a part of the face, or the wrong way up."""
         if self.chance(0.55):
@@ -211,6 +211,27 @@ class Crops(Material):
             shape = cv2.resize(self.random.choice(self.blobs), (CROP_SIDE, CROP_SIDE))
             crop = cv2.blendLinear(crop, self.scene(CROP_SIDE), shape, 1 - shape)
         return crop, np.zeros((68, 3)), 0.0, False
+
+
+class CloseCrops(Material):
+    """Samples for the network that polishes large faces: well framed, bare and mostly sharp."""
+
+    def sample(self) -> tuple[np.ndarray, np.ndarray, float, float, float]:
+        while True:
+            pixels, points, masked = self.face()
+            in_profile = abs(points[45, 2] - points[36, 2]) > abs(points[45, 0] - points[36, 0])
+            if not masked and (not in_profile or self.chance(0.2)):
+                break
+        matrix = self._moved(Frame.of(points), 0.4).to_crop()
+        border = cv2.BORDER_REFLECT if self.chance(0.6) else cv2.BORDER_REPLICATE
+        crop = cv2.warpAffine(pixels, matrix, (CROP_SIDE, CROP_SIDE), borderMode=border)
+        crop = self.relight(self.cover(crop) if self.chance(0.05) else crop)
+        if self.chance(0.08):
+            self.cut(crop, 0.25)
+        points = np.c_[
+            points[:, :2] @ matrix[:, :2].T + matrix[:, 2], points[:, 2] * np.hypot(*matrix[0, :2])
+        ]
+        return crop, points.astype(np.float32), 1.0, 1.0, 0.0
 
 
 class Canvases(Material):

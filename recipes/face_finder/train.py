@@ -9,9 +9,13 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from face_finder.networks import Detector, Landmarker, export
-from face_finder.samples import Canvases, Crops
+from face_finder.samples import Canvases, CloseCrops, Crops
 
-KINDS = {"detector": (Detector, Canvases, 24), "landmarks": (Landmarker, Crops, 128)}
+KINDS = {
+    "detector": (Detector, Canvases, 24),
+    "landmarks": (Landmarker, Crops, 128),
+    "polish": (Landmarker, CloseCrops, 128),
+}
 _WARM_UP, _REPORT = 60, 250
 
 
@@ -39,7 +43,7 @@ class Muon(torch.optim.Optimizer):
             weight.sub_(step.reshape(weight.shape), alpha=group["lr"])
 
 
-def _batch(samples: Canvases | Crops, size: int) -> list[torch.Tensor]:
+def _batch(samples: Canvases | Crops | CloseCrops, size: int) -> list[torch.Tensor]:
     columns = map(np.array, zip(*(samples.sample() for _ in range(size)), strict=True))
     return [torch.from_numpy(c.astype("f4") if c.dtype == float else c) for c in columns]
 
@@ -50,8 +54,9 @@ def train(run: Path, name: str, steps: int, rate: float, seed: int) -> None:
     torch.manual_seed(seed)
     torch.set_flush_denormal(True)
     network, weights = kind(), run / f"{name}.safetensors"
-    if weights.exists():
-        network.load_state_dict(load_file(weights))
+    first = run / "landmarks.safetensors" if name == "polish" and not weights.exists() else weights
+    if first.exists():
+        network.load_state_dict(load_file(first))
     network.to(memory_format=torch.channels_last)
     held_out = _batch(source(run, 0, held_out=True), 12 * size)
     samples = source(run, seed)

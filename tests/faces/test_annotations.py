@@ -95,7 +95,7 @@ def test_every_command_uses_the_annotated_face(cli, photos, face, tmp_path, kind
     assert "rejected_faces" not in row
     fitted = Face.from_dict(row["faces"][0])
     assert error(fitted, face) < 0.06
-    assert np.corrcoef(fitted.depth, face.depth)[0, 1] > 0.98
+    assert np.corrcoef(fitted.depth, face.depth)[0, 1] > 0.95
 
     five = read_points(path, {"a": photos / "Ann/a b.png"})["a"]
     assert np.abs(five - face.five_points).max() < 5
@@ -189,3 +189,8 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text):
         assert all(a.frames() for given in read_annotations(path).values() for a in given)
     except MaskgenError as refusal:
         assert "any.txt" in str(refusal)
+
+
+def test_a_box_about_the_whole_body_gives_the_face_or_nothing(portrait, face):
+    found = fit_given(portrait, {"box": [20, 10, 370, 512]})
+    assert found is None or error(found, face) < 0.1

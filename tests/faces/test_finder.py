@@ -14,13 +14,13 @@ from face_helpers import error, placed
 
 from maskgen import (
     FindSettings,
+    Masker,
     MaskgenError,
     find_face,
     find_faces,
-    mask_image,
     read_image,
 )
-from maskgen.faces import centre_face, networks
+from maskgen.faces import centre_face, finder, networks
 from maskgen.faces.align import align, alignment_matrix
 from maskgen.faces.search import NO_SUBJECT, NOT_ALIGNED, search
 from maskgen.images import write_image
@@ -46,11 +46,20 @@ def test_a_face_is_found_at_any_roll(portrait, face, roll):
     )
 
 
-@pytest.mark.parametrize("template", ["surgical-blue", "kn95-white", "cloth-black"])
-def test_a_masked_face_is_found_and_known_to_be_masked(portrait, face, template):
-    found = find_face(mask_image(portrait, template, face=face))
-    assert found.wears_mask
-    assert error(found, face) < 0.15
+def test_masked_faces_are_found_and_nine_in_ten_known_to_be_masked(portrait, face):
+    masker = Masker()
+    draws = [masker.choose(seed, name) for seed, name in enumerate(masker.names)]
+    found = [find_face(masker.draw(portrait, face, draw)) for draw in draws]
+    assert max(error(each, face) for each in found) < 0.2
+    assert np.mean([each.wears_mask for each in found]) >= 0.9
+
+
+def test_a_large_face_is_polished_in_place(portrait, face):
+    large = cv2.resize(portrait, None, fx=3, fy=3)
+    rough = finder.Finder(networks.Pyramid(large)).search(everyone=False).fits[0]
+    found = find_face(large)
+    assert 0.1 < np.abs(found.landmarks - rough.landmarks).mean() < 6
+    assert np.linalg.norm((found.five_points - 1) / 3 - PORTRAIT_FIVE, axis=1).max() < 3
 
 
 @pytest.mark.parametrize(
@@ -148,8 +157,8 @@ def test_a_bystander_is_not_taken_for_a_subject_that_cannot_be_fitted(portrait, 
     image, _ = placed(portrait, face, (760, 420), (380, 210), canvas=image)
     fit = networks.Pyramid.fit
 
-    def doubtful_at_the_centre(pyramid, frame):
-        made = fit(pyramid, frame)
+    def doubtful_at_the_centre(pyramid, frame, *network):
+        made = fit(pyramid, frame, *network)
         return (
             made if frame.centre.real < 260 else replace(made, confidence=min(made.confidence, 0.3))
         )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from skimage.transform import SimilarityTransform
 
 from maskgen import Face, MaskgenError
-from maskgen.faces.align import ARCFACE_POINTS, align, similarity
+from maskgen.faces.align import ARCFACE_POINTS, align, alignment_matrix, similarity
 from maskgen.faces.frame import Frame
 
 
@@ -54,6 +54,7 @@ def test_a_frame_moves_with_its_face(face, roll, scale, shift):
 @pytest.mark.parametrize("yaw", [-90, -60, 0, 75, 90])
 def test_a_frame_stays_upright_up_to_full_profile(face, yaw):
     cos, sin = np.cos(np.radians(yaw)), np.sin(np.radians(yaw))
-    x, y = face.landmarks.T
-    frame = Frame.of(np.c_[x * cos - face.depth * sin, y])
+    level = face.transformed(alignment_matrix(face.five_points))
+    x, y = level.landmarks.T
+    frame = Frame.of(np.c_[x * cos - level.depth * sin, y])
     assert abs(np.angle(frame.edge, deg=True)) < 20
