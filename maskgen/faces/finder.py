@@ -15,7 +15,7 @@ PLAUSIBLE = 0.1
 """The same where someone else has already said that a face is there."""
 SMALLEST_FACE, SMALLEST_PICTURE = 12, 12
 
-_PROPOSED, _LIKELY, _CERTAIN = 0.2, 0.6, 0.8  # scores of the detector
+_PROPOSED, _UNSEEN, _LIKELY, _CERTAIN = 0.2, 0.3, 0.6, 0.8  # scores of the detector
 _HOPELESS, _BEYOND_DOUBT, _CLOSE_FIT = 0.02, 0.95, 0.985  # confidences
 _SUSPECTED, _CONVINCING = 1.5, 8  # the odds of both networks, multiplied
 _SETTLED = 0.13  # how far a fit may lie from its frame, before it is made again from there
@@ -107,6 +107,11 @@ class Finder:
                     self._passed_over.append(proposal.frame)
             if self.fits and not everyone and self._is_decided(level):
                 break
+        height, width = self.pyramid.shape
+        for share in 1.0, 1.35:  # a face that overfills the picture shows the detector no outline
+            if not self.fits:
+                whole = Frame(complex(width, height) / 2, complex(share * min(width, height)))
+                self._try(Proposal(whole, _UNSEEN))
         self.fits.sort(key=lambda fit: -self._rank(fit.frame))
         return self
 
