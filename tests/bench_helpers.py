@@ -35,9 +35,11 @@ def write_list(path, rows):
 
 
 @cache
+PORTRAIT_POINTS = np.array([(203, 101), (247, 104), (225, 127), (201, 139), (245, 141)])
+
+
 def aligned_portrait():
-    points = np.array([(203, 101), (247, 104), (225, 127), (201, 139), (245, 141)])
-    return align(read_image(sample_portrait()), points)
+    return align(read_image(sample_portrait()), PORTRAIT_POINTS)
 
 
 def write_crops(folder, size=(112, 112), noise=0):

@@ -29,7 +29,8 @@ class Material:
 
     def __init__(self, run: Path, seed: int, held_out: bool = False) -> None:
         self.rng, self.random = np.random.default_rng(seed), random.Random(seed)
-        files = [np.memmap(path, RECORD, "r") for path in sorted(run.glob("faces*.bin"))]
+        stored = sorted(path for path in run.glob("faces*.bin") if path.stat().st_size)
+        files = [np.memmap(path, RECORD, "r") for path in stored]
         self._faces = [(f["pixels"].view(np.ndarray), np.array(f["points"])) for f in files]
         self._index = []
         for number, file in enumerate(files):

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import pytest
 from bench_helpers import (
+    PORTRAIT_POINTS,
     aligned_portrait,
     lfw_style,
     pair_rows,
@@ -169,7 +170,8 @@ def test_a_face_that_is_not_found_is_cut_where_the_others_lie(tmp_path, portrait
         write_image(tmp_path / name, pixels)
     write_list(tmp_path / "pairs.txt", [("a.png", "b.png", 1), ("a.png", "c.png", 0)] * 10)
     faces = shown(tmp_path, settings=EvalSettings(labels="keep"))
-    assert faces[2][52, 56, 0] == pytest.approx(2 * (102.5 - 60), abs=5)  # the eyes' row
+    expected = align(np.array(ramp), 2 * (PORTRAIT_POINTS - (165, 60)))
+    assert faces[2][52, 56, 0] == pytest.approx(expected[52, 56, 0], abs=5)
 
 
 def test_pictures_without_faces_are_scored_only_on_the_users_word(tmp_path):

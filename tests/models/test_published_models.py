@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from bench_helpers import aligned_portrait, write_crops, write_onnx
+from bench_helpers import PORTRAIT_POINTS, aligned_portrait, write_crops, write_onnx
 
 from maskgen import MaskgenError, evaluate_pairs
-from maskgen.faces.align import ARCFACE_POINTS
+from maskgen.faces.align import ARCFACE_POINTS, alignment_matrix
 from maskgen.models import openvino_model
 from maskgen.models.registry import load_model
 
@@ -30,7 +30,8 @@ def test_an_onnx_model_gets_each_crops_own_five_points(tmp_path, shape, order):
     points = 112 * load_model(path)(np.stack([face, np.roll(face, 4, axis=1), face * 0])).reshape(
         3, 5, 2
     )
-    assert np.abs(points[0] - ARCFACE_POINTS).max() < 6
+    own = np.c_[PORTRAIT_POINTS, np.ones(5)] @ alignment_matrix(PORTRAIT_POINTS).T
+    assert np.abs(points[0] - own).max() < 3
     assert (points[1] - points[0]).mean(axis=0) == pytest.approx((4, 0), abs=1.5)
     assert points[2] == pytest.approx(ARCFACE_POINTS, abs=1e-3)
     model.graph.input[order > 0].type.tensor_type.shape.dim[1].dim_value = 68
