@@ -34,10 +34,10 @@ def write_list(path, rows):
     return path
 
 
-@cache
 PORTRAIT_POINTS = np.array([(203, 101), (247, 104), (225, 127), (201, 139), (245, 141)])
 
 
+@cache
 def aligned_portrait():
     return align(read_image(sample_portrait()), PORTRAIT_POINTS)
 
