@@ -38,7 +38,11 @@ def sheets(bench: Bench) -> None:
     report("`templates sheet`", ["templates", "sheet", "-o", sheet], gallery)
     for name in "LFW", "12 megapixels":
         write_image(path := bench.new() / "photo.jpg", bench.pictures[name])
-        report(f"`preview`, {name}", ["preview", path, "-o", sheet], gallery + recode([path]))
+        report(
+            f"`preview`, {name}",
+            ["preview", path, "-o", f"{bench.new()}.jpg"],
+            gallery + recode([path]),
+        )
     mask = read_photo(templates[0])
     share = mask.opacity[..., None] / 255
     on_a_table = np.pad(mask.pixels * share + 70 * (1 - share), [(60, 60)] * 2 + [(0, 0)], "edge")
