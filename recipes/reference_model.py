@@ -25,8 +25,8 @@ from maskgen import MaskgenError, read_image
 from maskgen.containers.sources import list_images
 from maskgen.files import atomic, read_text, write_bytes
 from maskgen.jobs.manifest import dump_row
+from maskgen.models.adapters.dlib_model import CHIP_POINTS, CHIP_SIZE
 from maskgen.models.cbam import checkpoint
-from maskgen.models.dlib_model import CHIP_POINTS, CHIP_SIZE
 from maskgen.recognition import DataSettings, load_model
 from maskgen.recognition.training.cache import cached_crops
 from maskgen.recognition.training.crops import Crops

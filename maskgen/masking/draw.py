@@ -11,10 +11,10 @@ from maskgen.errors import NoFaceError
 from maskgen.faces import Face
 from maskgen.images import Image, Points
 from maskgen.masking import light
-from maskgen.masking.camera import blur
 from maskgen.masking.choice import Draw
 from maskgen.masking.mesh import Pose, fit_mesh
-from maskgen.masking.natural import natural_layer
+from maskgen.masking.natural.camera import blur
+from maskgen.masking.natural.look import natural_layer
 from maskgen.masking.warp import OUTSIDE, Canvas, Layer, edge_blur, enlargement, weigh
 from maskgen.settings import MaskSettings
 from maskgen.templates.fabric import Fabric

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from maskgen.errors import SettingsError
 from maskgen.models import hub
+from maskgen.models.adapters.dlib_model import load_dlib
+from maskgen.models.adapters.facenet_model import FACENETS, load_facenet
+from maskgen.models.adapters.onnx_model import load_onnx
+from maskgen.models.adapters.openvino_model import load_openvino
 from maskgen.models.cbam.checkpoint_file import REFERENCE, find, is_foreign
 from maskgen.models.cbam.reference_model import load_reference
 from maskgen.models.device import check_device
-from maskgen.models.dlib_model import load_dlib
 from maskgen.models.embedder import Embedder
-from maskgen.models.facenet_model import FACENETS, load_facenet
-from maskgen.models.onnx_model import load_onnx
-from maskgen.models.openvino_model import load_openvino
 from maskgen.models.preprocessing import Preprocessing
 
 NAMES = (REFERENCE, "dlib", *FACENETS)
@@ -89,11 +89,11 @@ def _load(
 
         return load_embedder(path, device, mixed_precision)
     if kind == ".pt2":
-        from maskgen.models.exported_model import load_exported
+        from maskgen.models.adapters.exported_model import load_exported
 
         return load_exported(path, device, overrides)
     if kind == _IRESNET:
-        from maskgen.models.iresnet_model import load_iresnet
+        from maskgen.models.adapters.iresnet_model import load_iresnet
 
         return load_iresnet(path, device, overrides)
     if kind == ".xml":

@@ -14,9 +14,9 @@ from test_engine import lightness, paint
 from maskgen import Face, Masker, MaskSettings
 from maskgen.errors import SettingsError
 from maskgen.images import write_image
-from maskgen.masking.camera import Camera
-from maskgen.masking.head import MEAN_HEAD, Head
 from maskgen.masking.mesh import Pose
+from maskgen.masking.natural.camera import Camera
+from maskgen.masking.natural.head import MEAN_HEAD, Head
 from maskgen.templates import find_templates
 
 NATURAL, PAPER = MaskSettings(), MaskSettings(look="paper")

@@ -16,12 +16,12 @@ from maskgen.benchmark.alignment import Located
 from maskgen.errors import MaskgenError, SettingsError
 from maskgen.faces import dlib_models
 from maskgen.images import Photo
+from maskgen.models.adapters.input_range import RANGES
+from maskgen.models.adapters.network_input import wrap_network
 from maskgen.models.cbam import checkpoint_file
 from maskgen.models.cbam.reference_model import NumpyNetwork
 from maskgen.models.device import pick_device
 from maskgen.models.embedder import Embedder
-from maskgen.models.input_range import RANGES
-from maskgen.models.network_input import wrap_network
 from maskgen.models.preprocessing import Preprocessing
 from maskgen.recognition import load_model
 

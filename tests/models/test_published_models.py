@@ -11,7 +11,7 @@ from bench_helpers import PORTRAIT_POINTS, aligned_portrait, write_crops, write_
 
 from maskgen import MaskgenError, evaluate_pairs
 from maskgen.faces.align import ARCFACE_POINTS, alignment_matrix
-from maskgen.models import openvino_model
+from maskgen.models.adapters import openvino_model
 from maskgen.models.registry import load_model
 
 FACES = np.random.default_rng(0).integers(0, 256, (3, 112, 112, 3), np.uint8)

@@ -295,7 +295,7 @@ def test_the_full_study_has_68_models():
 
 def test_the_recipe_runs_from_chips_to_a_model_card(tmp_path, portrait, face):
     from maskgen.faces.align import similarity, warp
-    from maskgen.models.dlib_model import CHIP_POINTS
+    from maskgen.models.adapters.dlib_model import CHIP_POINTS
 
     chip = warp(portrait, similarity(face.five_points, CHIP_POINTS * 224 / 150), 224)
     for number in range(10):

@@ -5,9 +5,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.images import Image, Plane
-from maskgen.masking.head import Head
-from maskgen.masking.lamp import Lamp
-from maskgen.masking.shell import Surface
+from maskgen.masking.natural.head import Head
+from maskgen.masking.natural.lamp import Lamp
+from maskgen.masking.natural.shell import Surface
 from maskgen.masking.warp import Canvas, as_pairs
 from maskgen.templates.fabric import Fabric
 from maskgen.templates.template import Rgb

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from maskgen.images import Image
 from maskgen.masking import light
-from maskgen.masking.camera import Camera
-from maskgen.masking.head import Head
+from maskgen.masking.natural.camera import Camera
+from maskgen.masking.natural.head import Head
 from maskgen.templates.shells import Field
 
 SIDE, SPAN = 24, 1.4

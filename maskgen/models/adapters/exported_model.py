@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from maskgen.errors import MaskgenError, require
+from maskgen.models.adapters.network_input import Array, wrap_network
 from maskgen.models.device import pick_device, without_tf32
 from maskgen.models.embedder import Embedder
-from maskgen.models.network_input import Array, wrap_network
 from maskgen.models.preprocessing import Preprocessing
 
 torch = require("torch", extra="torch")

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.images import Image, Plane
-from maskgen.masking.head import Head
+from maskgen.masking.natural.head import Head
 from maskgen.masking.warp import Canvas, as_pairs
 
 # The plane of the lenses, seen from the front: its size, its pixels to an eye distance, its corner.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from maskgen.errors import NoFaceError
 from maskgen.images import Plane
 from maskgen.masking.choice import Draw
-from maskgen.masking.head import MEAN_HEAD, Head
+from maskgen.masking.natural.head import MEAN_HEAD, Head
 from maskgen.masking.warp import OUTSIDE, Canvas, as_pairs
 from maskgen.templates.fabric import size_of
 from maskgen.templates.shells import COLUMNS, LOWERED, RECTANGLE, ROWS, Field, Shell

@@ -8,8 +8,8 @@ import numpy as np
 
 from maskgen.errors import MaskgenError, SettingsError, require
 from maskgen.jobs.workers import usable_cores
+from maskgen.models.adapters.network_input import Array, wrap_network
 from maskgen.models.embedder import Embedder
-from maskgen.models.network_input import Array, wrap_network
 from maskgen.models.preprocessing import Preprocessing
 
 _PROVIDERS = {

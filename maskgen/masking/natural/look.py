@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from maskgen.faces import Face
 from maskgen.images import Image, Plane, to_plane
-from maskgen.masking import cloth, light, shell
-from maskgen.masking.camera import Camera, add_grain, blur
+from maskgen.masking import light
 from maskgen.masking.choice import Draw
-from maskgen.masking.glasses import uncover_glasses
-from maskgen.masking.head import Head
-from maskgen.masking.lamp import PATCHES, Lamp
-from maskgen.masking.straps import draw_straps, light_straps, strap_paths
+from maskgen.masking.natural import cloth, shell
+from maskgen.masking.natural.camera import Camera, add_grain, blur
+from maskgen.masking.natural.glasses import uncover_glasses
+from maskgen.masking.natural.head import Head
+from maskgen.masking.natural.lamp import PATCHES, Lamp
+from maskgen.masking.natural.straps import draw_straps, light_straps, strap_paths
 from maskgen.masking.warp import Canvas, Layer, as_pairs, edge_blur, enlargement
 from maskgen.settings import MaskSettings
 from maskgen.templates.fabric import WIDTHS, Fabric

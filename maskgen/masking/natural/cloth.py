@@ -10,8 +10,8 @@ import numpy as np
 
 from maskgen.images import Image
 from maskgen.masking.choice import Draw
-from maskgen.masking.lamp import SIDE, SPAN, Lamp
-from maskgen.masking.shell import Surface
+from maskgen.masking.natural.lamp import SIDE, SPAN, Lamp
+from maskgen.masking.natural.shell import Surface
 from maskgen.templates.fabric import (
     EMBLEMS,
     HIDDEN,

@@ -12,8 +12,8 @@ from maskgen.errors import MaskgenError, SettingsError
 from maskgen.faces import find_face
 from maskgen.faces.align import arcface_points
 from maskgen.images import Image
+from maskgen.models.adapters.input_range import settle_range
 from maskgen.models.embedder import Embedder, Faces
-from maskgen.models.input_range import settle_range
 from maskgen.models.preprocessing import Preprocessing
 from maskgen.settings import FindSettings
 

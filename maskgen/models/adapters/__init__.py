@@ -1,0 +1,1 @@
+"""Other people's models, each as an `Embedder`."""
