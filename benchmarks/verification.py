@@ -14,7 +14,7 @@ import numpy as np
 from peer import parser, row
 
 from maskgen import build_mlfw, evaluate_pairs
-from maskgen.benchmark.datasets import open_benchmark
+from maskgen.benchmark.datasets.open import open_benchmark
 from maskgen.benchmark.protocol import SCENARIOS
 from maskgen.benchmark.report.tables import interval, percent
 from maskgen.benchmark.results import Result

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgen import MaskgenError, read_image
-from maskgen.benchmark.points import read_points
+from maskgen.benchmark.datasets.points import read_points
 from maskgen.files import check_output, format_table, plain_cell
 from maskgen.sheets import write_sheet
 

@@ -8,10 +8,10 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from maskgen.benchmark import locate
-from maskgen.benchmark.locate import ALIGNED, LANDMARKS, ORIGIN, PAIRS, PROTOCOL
+from maskgen.benchmark.datasets import locate
+from maskgen.benchmark.datasets.locate import ALIGNED, LANDMARKS, ORIGIN, PAIRS, PROTOCOL
+from maskgen.benchmark.datasets.points import calfw_points
 from maskgen.benchmark.pairs import Pair, format_pairs, in_fold_order, read_lists
-from maskgen.benchmark.points import calfw_points
 from maskgen.benchmark.protocol import Appearance, plan_benchmark
 from maskgen.benchmark.settings import BuildSettings
 from maskgen.containers.items import file_item

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from maskgen.benchmark import locate
-from maskgen.benchmark.alignment import Located, arcface_points
 from maskgen.benchmark.audit.plan import Audit
 from maskgen.benchmark.audit.vectors import Embedded, Vectors
-from maskgen.benchmark.datasets import Benchmark, Placed, open_benchmark
+from maskgen.benchmark.datasets import locate
+from maskgen.benchmark.datasets.alignment import Located, arcface_points
+from maskgen.benchmark.datasets.open import Benchmark, Placed, open_benchmark
 from maskgen.benchmark.metrics import compute_metrics
 from maskgen.benchmark.pairs import Pair
 from maskgen.benchmark.protocol import SCENARIOS, output_stem

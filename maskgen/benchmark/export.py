@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from maskgen.benchmark.datasets import Benchmark, Placed
+from maskgen.benchmark.datasets.open import Benchmark, Placed
 from maskgen.benchmark.pairs import in_fold_order
 from maskgen.benchmark.pairs.binfile import write_bin
 from maskgen.errors import SettingsError

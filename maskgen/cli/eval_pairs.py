@@ -101,7 +101,7 @@ def command(
     images with a pair list. --mean, --std, --channels and --input-size change the preprocessing
     of every model but dlib's and maskgen's own.
     """
-    from maskgen.benchmark.datasets import open_benchmark
+    from maskgen.benchmark.datasets.open import open_benchmark
     from maskgen.benchmark.evaluate import evaluate, open_baseline
     from maskgen.benchmark.report.data import holds_scores_of, write_embeddings, write_scores
     from maskgen.benchmark.report.tables import format_results

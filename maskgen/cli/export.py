@@ -38,7 +38,7 @@ def command(
 
     DATASET is anything that eval-pairs takes.
     """
-    from maskgen.benchmark.datasets import open_benchmark
+    from maskgen.benchmark.datasets.open import open_benchmark
     from maskgen.benchmark.export import export_bin
 
     check_output(output, "export", overwrite, filter(None, (dataset, *pairs, landmarks)))

@@ -79,7 +79,7 @@ def add(photo: Path, out: Path, name: str | None, overwrite: bool) -> None:
 
     Show the mask upright and from the front, lying flat or shaped as it is worn.
     """
-    from maskgen.templates.add import add_template
+    from maskgen.templates.making.add import add_template
 
     picture = add_template(photo, out, name, overwrite)
     preview = _write_preview(picture, overwrite)

@@ -27,7 +27,7 @@ from maskgen import (
     evaluate_pairs,
 )
 from maskgen.benchmark.audit.catalogue import catalogue
-from maskgen.benchmark.datasets import Benchmark
+from maskgen.benchmark.datasets.open import Benchmark
 from maskgen.benchmark.pairs import Pair
 from maskgen.images import write_image
 

@@ -4,7 +4,7 @@ import pytest
 from bench_helpers import PEOPLE, lfw_style, pair_rows, write_list
 
 from maskgen import ApplySettings, MaskgenError, MaskSettings, mask_dataset
-from maskgen.benchmark.datasets import open_benchmark
+from maskgen.benchmark.datasets.open import open_benchmark
 from maskgen.benchmark.evaluate import open_baseline
 from maskgen.benchmark.settings import EvalSettings
 from maskgen.images import write_image

@@ -11,10 +11,10 @@ from bench_helpers import pair_rows, write_list
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskgen.benchmark.locate import find_images, find_pair_lists
+from maskgen.benchmark.datasets.locate import find_images, find_pair_lists
+from maskgen.benchmark.datasets.points import read_points
 from maskgen.benchmark.pairs import Pair, assign_folds, format_pairs, read_pairs
 from maskgen.benchmark.pairs.make import make_pairs
-from maskgen.benchmark.points import read_points
 from maskgen.errors import MaskgenError
 from maskgen.faces.align import ARCFACE_POINTS
 
@@ -217,7 +217,7 @@ def test_another_image_never_stands_in_for_a_missing_one(tmp_path, names, files,
 def test_the_work_of_a_lookup_is_linear(tmp_path, monkeypatch, form):
     def work(people):
         names, calls = list(map(form.format, range(people))), itertools.count()
-        monkeypatch.setattr("maskgen.benchmark.locate.list_images", lambda _: names)
+        monkeypatch.setattr("maskgen.benchmark.datasets.locate.list_images", lambda _: names)
         sys.setprofile(lambda *_: next(calls))
         try:
             found = find_images(tmp_path, names, True)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maskgen import Face, MaskgenError, find_face
-from maskgen.benchmark.points import read_points
+from maskgen.benchmark.datasets.points import read_points
 from maskgen.containers.items import Item
 from maskgen.faces import fit_given
 from maskgen.faces.annotations import read_annotations

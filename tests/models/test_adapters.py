@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from bench_helpers import write_onnx
 
-from maskgen.benchmark.alignment import Located
+from maskgen.benchmark.datasets.alignment import Located
 from maskgen.errors import MaskgenError, SettingsError
 from maskgen.faces import dlib_models
 from maskgen.images import Photo

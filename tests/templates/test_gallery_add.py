@@ -12,9 +12,9 @@ from maskgen.images import Photo, read_image
 from maskgen.masking.masker import Masker
 from maskgen.settings import MaskSettings
 from maskgen.templates import find_templates, load_template, load_templates
-from maskgen.templates.add import add_template
-from maskgen.templates.cutout import cut_out
-from maskgen.templates.fit import fit_template
+from maskgen.templates.making.add import add_template
+from maskgen.templates.making.cutout import cut_out
+from maskgen.templates.making.fit import fit_template
 
 WHITE, GREY, TABLE = (255, 255, 255), (226, 226, 228), (170, 130, 90)
 

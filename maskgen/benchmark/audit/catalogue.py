@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from maskgen.benchmark.datasets import Benchmark
-from maskgen.benchmark.locate import ALIGNED, ORIGIN, benchmark_root
+from maskgen.benchmark.datasets.locate import ALIGNED, ORIGIN, benchmark_root
+from maskgen.benchmark.datasets.open import Benchmark
 from maskgen.benchmark.protocol import output_stem
 from maskgen.containers.people import AGEDB, person_in, person_pattern
 from maskgen.errors import MaskgenError

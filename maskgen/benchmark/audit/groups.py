@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.benchmark.audit.catalogue import Catalogue, Fields
-from maskgen.benchmark.datasets import Benchmark
-from maskgen.benchmark.locate import some
+from maskgen.benchmark.datasets.locate import some
+from maskgen.benchmark.datasets.open import Benchmark
 from maskgen.benchmark.pairs.read import read_cells
 from maskgen.errors import MaskgenError, SettingsError
 from maskgen.settings import MaskSettings

@@ -9,7 +9,7 @@ from maskgen.benchmark.audit.identify import identify, plan_search
 from maskgen.benchmark.audit.intervals import Figures
 from maskgen.benchmark.audit.rates import FEWEST_NEGATIVES
 from maskgen.benchmark.audit.vectors import Embedded
-from maskgen.benchmark.datasets import Benchmark
+from maskgen.benchmark.datasets.open import Benchmark
 from maskgen.benchmark.settings import EvalSettings
 from maskgen.errors import MaskgenError
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maskgen.benchmark.locate import some
+from maskgen.benchmark.datasets.locate import some
 from maskgen.benchmark.pairs import Pair, in_fold_order
 from maskgen.benchmark.settings import FOLDS, PAIR_COUNT
 from maskgen.containers.people import person_in, person_pattern

@@ -12,7 +12,7 @@ import jinja2
 import numpy as np
 
 from maskgen import __version__
-from maskgen.benchmark.datasets import Benchmark
+from maskgen.benchmark.datasets.open import Benchmark
 from maskgen.benchmark.report.headline import headlines
 from maskgen.benchmark.report.tables import tables
 from maskgen.benchmark.results import Result

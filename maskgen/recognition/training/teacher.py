@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from maskgen.benchmark.alignment import Located
+from maskgen.benchmark.datasets.alignment import Located
 from maskgen.containers.items import Item
 from maskgen.errors import MaskgenError
 from maskgen.faces.align import ARCFACE_POINTS

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from maskgen.benchmark.locate import ALIGNED, CALFW_SUFFIX, LANDMARKS, PathIndex
+from maskgen.benchmark.datasets.locate import ALIGNED, CALFW_SUFFIX, LANDMARKS, PathIndex
 from maskgen.errors import MaskgenError
 from maskgen.faces import Face
 from maskgen.faces.align import ARCFACE_POINTS, alignment_matrix

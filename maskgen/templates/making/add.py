@@ -9,9 +9,9 @@ from maskgen.errors import MaskgenError, SettingsError
 from maskgen.files import write_bytes
 from maskgen.images import Photo, encode, read_photo
 from maskgen.templates.check import find_fault
-from maskgen.templates.cutout import cut_out
-from maskgen.templates.fit import fit_template
 from maskgen.templates.load import name_of, pictures_in
+from maskgen.templates.making.cutout import cut_out
+from maskgen.templates.making.fit import fit_template
 from maskgen.templates.points_file import points_file
 from maskgen.templates.preview import check_preview
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from maskgen.benchmark.locate import some
+from maskgen.benchmark.datasets.locate import some
 from maskgen.errors import MaskgenError
 from maskgen.faces import find_face
 from maskgen.faces.align import (

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maskgen.benchmark import locate
-from maskgen.benchmark.alignment import (
+from maskgen.benchmark.datasets import locate
+from maskgen.benchmark.datasets.alignment import (
     Located,
     Size,
     arcface_points,
@@ -23,11 +23,11 @@ from maskgen.benchmark.alignment import (
     search,
     size_of,
 )
+from maskgen.benchmark.datasets.points import cut_at_centre, read_points, stored_points
 from maskgen.benchmark.metrics import check_folds
 from maskgen.benchmark.pairs import Pair, assign_folds, read_lists, read_pairs
 from maskgen.benchmark.pairs.binfile import read_bin
 from maskgen.benchmark.pairs.make import make_pairs
-from maskgen.benchmark.points import cut_at_centre, read_points, stored_points
 from maskgen.benchmark.settings import EvalSettings
 from maskgen.containers.sources import list_images
 from maskgen.errors import MaskgenError, SettingsError, UnreadableError

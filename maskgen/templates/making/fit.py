@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from maskgen.errors import MaskgenError
 from maskgen.images import Points
-from maskgen.templates.cutout import Cutout, usual_color
 from maskgen.templates.load import BUILT_IN
+from maskgen.templates.making.cutout import Cutout, usual_color
 from maskgen.templates.points_file import MEAN_POINTS
 from maskgen.templates.template import Straps, Template
 

@@ -1,0 +1,1 @@
+"""Open a benchmark: its images, their stored points, and their alignment."""

@@ -1,0 +1,1 @@
+"""Make a template of a photo of a mask."""
