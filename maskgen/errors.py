@@ -1,6 +1,7 @@
 """Failures that the user can act on."""
 
 import importlib
+from collections.abc import Sequence
 from types import ModuleType
 
 
@@ -18,6 +19,12 @@ class UnreadableError(MaskgenError):
 
 class NoFaceError(MaskgenError):
     """The picture shows no face that the detector can find."""
+
+
+def some(items: Sequence[object], limit: int = 5) -> str:
+    """List the first few items, and count the rest."""
+    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(map(str, items[:limit])) + rest
 
 
 def is_out_of_memory(error: Exception) -> bool:

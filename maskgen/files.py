@@ -1,4 +1,4 @@
-"""Reading text, and writing files: whole or absent, and never over the user's own."""
+"""Naming and reading files, and writing them: whole or absent, and never over the user's own."""
 
 import csv
 import io
@@ -15,6 +15,22 @@ TEMPORARY_PREFIX = ".maskgen-tmp-"
 MAX_TEXT_BYTES = 2**30
 _SIGNED_WITHIN = 4096
 _FORMULA = re.compile(r"'*\s*(?!-[0-9.]+\Z)[=+@-]")
+
+IMAGE_FORMATS = {
+    **dict.fromkeys([".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"], "JPEG"),
+    **dict.fromkeys([".tif", ".tiff"], "TIFF"),
+    **dict.fromkeys([".ppm", ".pgm", ".pnm"], "PPM"),
+    **dict.fromkeys([".heic", ".heif", ".hif"], "HEIF"),
+    **{".png": "PNG", ".webp": "WEBP", ".bmp": "BMP", ".gif": "GIF", ".avif": "AVIF"},
+}
+# Photos too, though not readable: they get a row that says so, and are not passed over.
+_OTHER_PHOTOS = (".jxl", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2")
+_SUFFIXES = (*IMAGE_FORMATS, *_OTHER_PHOTOS)
+
+
+def is_image_name(name: str) -> bool:
+    """Tell whether a file name is that of a photo, and not of a macOS resource fork."""
+    return name.lower().endswith(_SUFFIXES) and not name.startswith("._")
 
 
 @contextmanager

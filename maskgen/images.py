@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from maskgen import jpeg
 from maskgen.errors import MaskgenError, SettingsError, UnreadableError, is_out_of_memory, require
-from maskgen.files import write_bytes
+from maskgen.files import IMAGE_FORMATS, write_bytes
 
 Image = NDArray[np.uint8]
 """RGB, `(H, W, 3)`, upright."""
@@ -28,16 +28,6 @@ Plane = NDArray[np.complexfloating[Any, Any]]
 MAX_PIXELS = 200_000_000
 QUALITY = 95
 
-_FORMATS = {
-    **dict.fromkeys([".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"], "JPEG"),
-    **dict.fromkeys([".tif", ".tiff"], "TIFF"),
-    **dict.fromkeys([".ppm", ".pgm", ".pnm"], "PPM"),
-    **dict.fromkeys([".heic", ".heif", ".hif"], "HEIF"),
-    **{".png": "PNG", ".webp": "WEBP", ".bmp": "BMP", ".gif": "GIF", ".avif": "AVIF"},
-}
-# Photos too, though not readable: they get a row that says so, and are not passed over.
-_OTHER_PHOTOS = (".jxl", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2")
-_SUFFIXES = (*_FORMATS, *_OTHER_PHOTOS)
 _PLUGINS = {
     b"\x89P": "Png",
     b"RI": "WebP",
@@ -66,11 +56,6 @@ class Photo:
     """The file held metadata, which may tell where it was taken."""
 
 
-def is_image_name(name: str) -> bool:
-    """Tell whether a file name is that of a photo, and not of a macOS resource fork."""
-    return name.lower().endswith(_SUFFIXES) and not name.startswith("._")
-
-
 def _plugin(data: bytes) -> str:
     """Tell the format from a file's first bytes, as the name of Pillow's plugin for it."""
     if data[4:8] == b"ftyp":
@@ -81,7 +66,7 @@ def _plugin(data: bytes) -> str:
 def extension(data: bytes) -> str:
     """Return the usual extension, without a dot, of an encoded image."""
     kind = _plugin(data).upper()
-    return next(suffix[1:] for suffix in _FORMATS if _FORMATS[suffix] == kind)
+    return next(suffix[1:] for suffix in IMAGE_FORMATS if IMAGE_FORMATS[suffix] == kind)
 
 
 def open_header(data: bytes) -> PIL.Image.Image:
@@ -227,7 +212,7 @@ def _to_rgb(image: PIL.Image.Image) -> Image:
 
 def encode(photo: Photo, suffix: str | None = None, comment: str = "") -> bytes:
     """Encode in the format that `suffix` names, or else in the photo's own, with no other tags."""
-    kind = photo.format if suffix is None else _FORMATS.get(suffix.lower())
+    kind = photo.format if suffix is None else IMAGE_FORMATS.get(suffix.lower())
     if kind is None:
         raise SettingsError(f"cannot write a {suffix!r} image: end the name in .png or .jpg")
     grey = photo.grey or (suffix or "").lower() == ".pgm"

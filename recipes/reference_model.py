@@ -22,7 +22,7 @@ import torch
 from whitening import whiten
 
 from maskgen import MaskgenError, read_image
-from maskgen.containers.sources import list_images
+from maskgen.containers.folders import list_images
 from maskgen.files import atomic, read_text, write_bytes
 from maskgen.jobs.manifest import dump_row
 from maskgen.models.adapters.dlib_model import CHIP_POINTS, CHIP_SIZE

@@ -21,7 +21,7 @@ from maskgen.benchmark.pairs import Pair
 from maskgen.benchmark.protocol import SCENARIOS, output_stem
 from maskgen.benchmark.results import Result
 from maskgen.benchmark.settings import EvalSettings
-from maskgen.errors import MaskgenError
+from maskgen.errors import MaskgenError, some
 from maskgen.jobs.progress import Progress, silent
 from maskgen.models.crop import hide_below
 from maskgen.models.embedder import Embedder, EmbedFunction
@@ -181,7 +181,7 @@ class _Run:
         if bad.any():
             names = [name for name, wrong in zip(faces, bad, strict=True) if wrong]
             raise MaskgenError(
-                f"{model.name} gave a NaN, infinite or zero embedding for {locate.some(names)}: "
+                f"{model.name} gave a NaN, infinite or zero embedding for {some(names)}: "
                 "check its weights and its preprocessing"
             )
         return (vectors / lengths[:, None] if self.metric == "cosine" else vectors).astype("f4")

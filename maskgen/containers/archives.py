@@ -12,13 +12,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
+from maskgen.containers.folders import is_litter_folder
 from maskgen.containers.items import Item, Span, split_key
 from maskgen.containers.side_files import is_harmless, mark_side_pictures
 from maskgen.errors import MaskgenError, SettingsError
-from maskgen.images import is_image_name
+from maskgen.files import is_image_name
 
-TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
-CONTAINERS = (".rec", ".zip", *TAR_SUFFIXES)
 MAX_MEMBER_BYTES = 2**28
 MAX_EXPANSION = 200
 """All members together may unpack to this many times the archive, or to one member's limit."""
@@ -68,11 +67,6 @@ class _Members:
     def damage(self, cause: object) -> Item:
         fault = f"the archive is truncated or damaged, so members may be missing ({cause})"
         return Item(self.archive.name, b"", self.stamp, fault=fault)
-
-
-def is_litter_folder(name: str) -> bool:
-    """Tell folders of thumbnails, editors' copies and maskgen's labels from folders of photos."""
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "maskgen-labels")
 
 
 def without_private(items: Iterable[Item], skipped: Counter[str]) -> Iterator[Item]:

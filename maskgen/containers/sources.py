@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from maskgen.containers import archives, recordio
+from maskgen.containers.folders import CONTAINERS, walk
 from maskgen.containers.items import Item, file_item
-from maskgen.containers.run_file import RUN_FILE, is_run_folder
-from maskgen.errors import MaskgenError, SettingsError
-from maskgen.images import is_image_name
+from maskgen.errors import SettingsError
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Source:
             case "file":
                 yield file_item(str(self.path), self.path.name, home=self.home)
             case "folder":
-                for path, name in _walk(str(self.path), "", (), skipped):
+                for path, name in walk(self.path, skipped):
                     yield file_item(path, name, home=self.home)
             case "zip":
                 members = archives.zip_items(self.path, self.zip_encoding)
@@ -49,10 +48,8 @@ def find_sources(paths: Iterable[str | Path], zip_encoding: str = "utf-8") -> li
     for given in paths:
         path = Path(os.path.abspath(given))  # noqa: PTH100 - a link keeps its own name
         if path.is_dir():
-            inside = sorted(
-                p for p in path.glob("[!.]*") if p.name.lower().endswith(archives.CONTAINERS)
-            )
-            if inside and next(_walk(str(path), "", (), Counter()), None) is None:
+            inside = sorted(p for p in path.glob("[!.]*") if p.name.lower().endswith(CONTAINERS))
+            if inside and next(walk(path, Counter()), None) is None:
                 sources |= {p: _container(p) for p in inside}
             elif data_set := next((p for p in inside if _is_data_set(p)), None):
                 raise SettingsError(
@@ -65,7 +62,7 @@ def find_sources(paths: Iterable[str | Path], zip_encoding: str = "utf-8") -> li
             raise SettingsError(f"{given} does not exist")
         elif path.suffix == ".idx":
             sources[path.with_suffix(".rec")] = _container(path.with_suffix(".rec"))
-        elif path.name.lower().endswith(archives.CONTAINERS):
+        elif path.name.lower().endswith(CONTAINERS):
             sources[path] = _container(path)
         else:
             sources[path] = Source(path, "file", path.parent.name if len(paths) > 1 else "")
@@ -80,11 +77,6 @@ def open_inputs(paths: Iterable[str | Path], zip_encoding: str = "utf-8") -> Ite
         yield from (item for item in source.items() if item.is_image)
 
 
-def list_images(folder: str | Path) -> list[str]:
-    """Return the relative paths of the photos in a folder and all folders below it."""
-    return [name for _, name in _walk(str(folder), "", (), Counter())]
-
-
 def _is_data_set(path: Path) -> bool:
     return path.suffix == ".rec" or archives.is_named_like_a_shard(path)
 
@@ -95,38 +87,3 @@ def _container(path: Path) -> Source:
     if path.suffix.lower() == ".zip":
         return Source(path, "zip")
     return Source(path, "webdataset" if archives.is_webdataset(path) else "tar")
-
-
-def _walk(
-    folder: str, prefix: str, parents: tuple[str, ...], skipped: Counter[str]
-) -> Iterator[tuple[str, str]]:
-    real = os.path.realpath(folder)
-    if real in parents:  # a link back to a folder above
-        return
-    try:
-        with os.scandir(folder) as listing:
-            entries = sorted((entry.name, _is_folder(entry)) for entry in listing)
-    except OSError as error:
-        raise MaskgenError(f"cannot list {folder}: {error.strerror}") from error
-    if parents and (RUN_FILE, False) in entries and is_run_folder(Path(folder)):
-        skipped["output_folders"] += 1
-        return
-    for name, is_folder in entries:
-        path = f"{folder}{os.sep}{name}"
-        if is_folder and archives.is_litter_folder(name):
-            skipped["hidden_folders"] += 1
-        elif is_folder:
-            yield from _walk(path, f"{prefix}{name}/", (*parents, real), skipped)
-        elif is_image_name(name):
-            yield path, prefix + name
-        else:
-            skipped[
-                "containers" if name.lower().endswith(archives.CONTAINERS) else "other_files"
-            ] += 1
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:  # a link that points at itself
-        return False

@@ -13,8 +13,8 @@ import numpy as np
 from maskgen.errors import MaskgenError
 from maskgen.faces.align import ARCFACE_POINTS
 from maskgen.faces.given import Annotation
-from maskgen.files import plain_cell, read_text
-from maskgen.images import Points, is_image_name
+from maskgen.files import is_image_name, plain_cell, read_text
+from maskgen.images import Points
 
 Annotations = dict[str, list[Annotation]]
 """Each image's faces, by the name that the file gives it."""

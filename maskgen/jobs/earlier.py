@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from maskgen.errors import MaskgenError, UnreadableError
-from maskgen.images import is_image_name, read_photo
+from maskgen.files import is_image_name
+from maskgen.images import read_photo
 from maskgen.jobs.folder import RunFolder
 from maskgen.jobs.index import Index
 from maskgen.jobs.manifest import MANIFEST

@@ -15,8 +15,7 @@ import cv2
 from maskgen import __version__
 from maskgen.containers.run_file import RUN_FILE, read_run
 from maskgen.errors import MaskgenError
-from maskgen.files import TEMPORARY_PREFIX, write_bytes
-from maskgen.images import is_image_name
+from maskgen.files import TEMPORARY_PREFIX, is_image_name, write_bytes
 from maskgen.jobs.lock import remove_lock, try_lock
 from maskgen.jobs.manifest import MANIFEST
 

@@ -1,7 +1,6 @@
 """Choose a mask and draw it: the interface between settings, gallery and engine."""
 
 import colorsys
-import hashlib
 import os
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +18,7 @@ from maskgen.faces import Face, find_face
 from maskgen.images import Image, as_image, read_image
 from maskgen.masking.choice import Draw
 from maskgen.masking.draw import Coverage, draw_mask
+from maskgen.seeds import rng_for
 from maskgen.settings import MaskSettings, TemplateChoice
 from maskgen.templates import find_templates, load_template
 from maskgen.templates.fabric import Fabric, built_in_fabrics
@@ -29,12 +29,6 @@ from maskgen.templates.unwrap import unwrap
 Picture = TypeVar("Picture", Image, PIL.Image.Image)
 
 _DEFAULTS = MaskSettings()
-
-
-def rng_for(seed: int, *keys: object) -> np.random.Generator:
-    """Return a generator that depends on the seed and the keys, and on nothing else."""
-    text = "\0".join(map(str, (seed, *keys))).encode(errors="surrogatepass")
-    return np.random.default_rng(int.from_bytes(hashlib.sha256(text).digest()[:16]))
 
 
 @lru_cache(maxsize=128)

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 from bench_helpers import aligned_portrait
 
-from maskgen.benchmark import alignment
+from maskgen.benchmark.datasets import alignment
 from maskgen.faces.align import ALIGNED_FACE, ARCFACE_POINTS
 from maskgen.images import Photo
 

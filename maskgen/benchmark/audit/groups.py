@@ -15,10 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.benchmark.audit.catalogue import Catalogue, Fields
-from maskgen.benchmark.datasets.locate import some
 from maskgen.benchmark.datasets.open import Benchmark
 from maskgen.benchmark.pairs.read import read_cells
-from maskgen.errors import MaskgenError, SettingsError
+from maskgen.errors import MaskgenError, SettingsError, some
 from maskgen.settings import MaskSettings
 from maskgen.templates.load import find_templates, load_template
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from maskgen.benchmark.datasets.locate import some
-from maskgen.errors import MaskgenError
+from maskgen.errors import MaskgenError, some
 from maskgen.faces import find_face
 from maskgen.faces.align import (
     ARCFACE_POINTS,

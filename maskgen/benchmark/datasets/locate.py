@@ -8,9 +8,9 @@ from os.path import isfile
 from pathlib import Path
 
 from maskgen.benchmark.pairs.kaggle import with_partner
+from maskgen.containers.folders import list_images
 from maskgen.containers.run_file import is_run_folder
-from maskgen.containers.sources import list_images
-from maskgen.errors import MaskgenError
+from maskgen.errors import MaskgenError, some
 
 ALIGNED, ORIGIN = "aligned", "origin"
 PAIRS, PROTOCOL, LANDMARKS = "pairs.txt", "protocol.tsv", "landmarks.tsv"
@@ -102,12 +102,6 @@ def find_images(folder: Path, names: Iterable[str], aligned: bool) -> dict[str, 
         if owner != name and not _one_ends_the_other(_parts(owner), _parts(name)):
             raise MaskgenError(f"{owner} and {name} both match only {file} in {folder}")
     return {name: folder / file for name, file in chosen.items()}
-
-
-def some(items: Sequence[object], limit: int = 5) -> str:
-    """List the first few items, and count the rest."""
-    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return ", ".join(map(str, items[:limit])) + rest
 
 
 class PathIndex:

@@ -29,8 +29,8 @@ from maskgen.benchmark.pairs import Pair, assign_folds, read_lists, read_pairs
 from maskgen.benchmark.pairs.binfile import read_bin
 from maskgen.benchmark.pairs.make import make_pairs
 from maskgen.benchmark.settings import EvalSettings
-from maskgen.containers.sources import list_images
-from maskgen.errors import MaskgenError, SettingsError, UnreadableError
+from maskgen.containers.folders import list_images
+from maskgen.errors import MaskgenError, SettingsError, UnreadableError, some
 from maskgen.images import Photo, Points, decode
 
 _DEFAULTS = EvalSettings()
@@ -234,7 +234,7 @@ def _open_folder(
     if landmarks:
         points = read_points(Path(landmarks), files)
         if lacking := [name for name in files if name not in points]:
-            raise MaskgenError(f"{landmarks} has no points for {locate.some(lacking)}")
+            raise MaskgenError(f"{landmarks} has no points for {some(lacking)}")
         return Benchmark(path, lists, listed, files, points, columns=columns)
     guessed = cut_at_centre(root, files) if built else frozenset()
     points = stored_points(path, root, files)

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maskgen.benchmark.datasets.locate import some
 from maskgen.benchmark.pairs import Pair, in_fold_order
 from maskgen.benchmark.settings import FOLDS, PAIR_COUNT
+from maskgen.containers.folders import list_images
 from maskgen.containers.people import person_in, person_pattern
-from maskgen.containers.sources import list_images
-from maskgen.errors import MaskgenError, SettingsError
-from maskgen.masking.masker import rng_for
+from maskgen.errors import MaskgenError, SettingsError, some
+from maskgen.seeds import rng_for
 from maskgen.settings import check_range
 
 MAX_PAIRS = 2_000_000

@@ -16,8 +16,7 @@ from maskgen.benchmark.pairs.sllfw import read_sllfw
 from maskgen.benchmark.pairs.table import columns, read_table
 from maskgen.benchmark.settings import FOLDS, MAX_FOLDS
 from maskgen.errors import MaskgenError
-from maskgen.files import plain_cell, read_text
-from maskgen.images import is_image_name
+from maskgen.files import is_image_name, plain_cell, read_text
 
 _DELIMITERS = "\t;, "
 # A line of words with only spaces between them is prose, unless one of them could head images.

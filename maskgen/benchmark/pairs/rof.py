@@ -5,7 +5,7 @@ from pathlib import Path
 
 from maskgen.benchmark.pairs.pair import Pair
 from maskgen.errors import MaskgenError
-from maskgen.images import is_image_name
+from maskgen.files import is_image_name
 
 ONE, TWO = [False, True, True], [False, True, False, True]
 """Which of a row's cells are images."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from maskgen.benchmark.pairs.pair import Pair, runs
 from maskgen.errors import MaskgenError
-from maskgen.images import is_image_name
+from maskgen.files import is_image_name
 
 _ANSWERS = {1: True, "true": True, "yes": True, 0: False, -1: False, "false": False, "no": False}
 _KINDS = dict.fromkeys(("same", "genuine", "match"), True) | dict.fromkeys(

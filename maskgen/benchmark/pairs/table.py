@@ -7,7 +7,7 @@ from pathlib import Path
 from maskgen.benchmark.pairs.pair import Pair
 from maskgen.benchmark.pairs.rows import integer, label
 from maskgen.errors import MaskgenError
-from maskgen.images import is_image_name
+from maskgen.files import is_image_name
 
 # Whole headings, in lower-case letters and digits: `same_mask` and `match_score` are no labels.
 _HEADINGS = {
