@@ -36,6 +36,14 @@ def _parse_crop(context: click.Context, _: Any, text: str) -> float | None:
 )
 @click.option("--head", type=click.Choice(HEADS), default=TrainSettings.head)
 @click.option("--teacher", metavar="MODEL", help="Learn this model's embeddings, with no labels.")
+@click.option(
+    "--inner-maps", default=0.0, help="Weight of a loss on the teacher's inner maps, such as 1."
+)
+@click.option("--blend", default=0.0, help="Share of faces to morph into new ones, for a teacher.")
+@click.option(
+    "--pairwise", default=0.0, help="Weight of a loss that keeps faces apart as the teacher does."
+)
+@click.option("--both-looks", is_flag=True, help="Draw half of the masks in the other look.")
 @click.option("--mask-probability", default=TrainSettings.mask_probability, help="Share to mask.")
 @click.option("--tie", default=TrainSettings.tie, help="Weight of a loss that ties two maskings.")
 @click.option("--onnx", is_flag=True, help="Also write model.onnx.")

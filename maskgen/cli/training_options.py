@@ -71,13 +71,15 @@ _SHARED = (
         callback=numbers(int),
         help="Blocks in each stage.",
     ),
+    click.option("--resample", default=0, help="Resize the cut face to this width; 0 leaves it."),
+    click.option("--flatten", is_flag=True, help="Embed each cell of the last maps, not the mean."),
     click.option("--embedding", default=Architecture.embedding, help="A teacher sets its own."),
     click.option("--epochs", default=TrainSettings.epochs),
     click.option("--minutes", type=float, help="Speed up the schedule to end within this time."),
     click.option("--batch", default=TrainSettings.batch, help="Faces in a step, over all GPUs."),
     click.option("--optimizer", type=click.Choice(OPTIMIZERS), default=TrainSettings.optimizer),
     click.option(
-        "--rate", type=float, show_default="0.1 for sgd, 0.001 for adamw", help="Learning rate."
+        "--rate", type=float, show_default="sgd 0.1, adamw 0.001, muon 0.01", help="Learning rate."
     ),
     click.option("--momentum", default=TrainSettings.momentum),
     click.option("--weight-decay", default=TrainSettings.weight_decay),

@@ -10,6 +10,11 @@ from maskgen.images import Points
 CHIN, BRIDGE_TOP, BRIDGE, NOSE_TIP, NOSE_BASE = 8, 27, 28, 30, 33
 MOUTH_LEFT, UPPER_LIP, MOUTH_RIGHT, LOWER_LIP = 48, 51, 54, 57
 LEFT_EYE, RIGHT_EYE = slice(36, 42), slice(42, 48)
+MIRROR = np.r_[
+    16:-1:-1, 26:16:-1, 27:31, 35:30:-1, 45:41:-1, 47, 46, 39:35:-1, 41, 40,
+    54:47:-1, 59:54:-1, 64:59:-1, 67:64:-1,
+]  # fmt: skip
+"""Each point's counterpart on the other side."""
 
 MEAN_FACE = np.array([
     (14.8, 54.6), (15.2, 65.4), (16.3, 76.2), (18.3, 86.9), (22.1, 96.9), (28.2, 105.7),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,6 +28,8 @@ class Embedder:
         metric: how two embeddings are compared: "cosine" or "euclidean".
         note: anything that a reader of the results should know about the model.
         revision: for a model from the Hugging Face Hub, the commit that it comes from.
+        layers: for distilling: from a (N, 3, height, width) tensor of RGB floats, 0 to 255, to a
+            list of the embeddings and the inner maps, on the same device.
 
     >>> model = Embedder(lambda faces: faces.mean(axis=(1, 2)), name="mean colour")
     >>> model(np.zeros((4, 112, 112, 3), np.uint8)).shape
@@ -41,6 +44,7 @@ class Embedder:
     metric: str = "cosine"
     note: str = ""
     revision: str | None = None
+    layers: Callable[[Any], list[Any]] | None = None
 
     def __post_init__(self) -> None:
         check_choice("metric", self.metric, METRICS)

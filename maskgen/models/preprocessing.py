@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
 
 from maskgen.errors import SettingsError
 
@@ -68,6 +69,14 @@ class Preprocessing:
         batch = ordered.transpose(0, 3, 1, 2).astype(np.float32, order="C")
         batch -= np.array(self.mean, np.float32).reshape(-1, 1, 1)
         batch /= np.array(self.std, np.float32).reshape(-1, 1, 1)
+        return batch
+
+    def apply_to_tensor(self, faces: Any) -> Any:
+        """The same for a (N, 3, H, W) tensor of RGB floats. The result is new, on its device."""
+        batch = faces.flip(1) if self.channels == "bgr" else faces.clone()
+        levels = zip(cycle(_numbers(self.mean)), cycle(_numbers(self.std)))
+        for channel, (mean, std) in zip(batch.unbind(1), levels, strict=False):
+            channel.sub_(mean).div_(std)
         return batch
 
 

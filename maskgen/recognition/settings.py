@@ -11,7 +11,7 @@ from maskgen.settings import DETECTORS, MaskSettings, check_choice, check_range
 
 HEADS = ("softmax", "cosface", "arcface")
 FRAMINGS = (*DETECTORS, "aligned", "whole")
-USUAL_RATES = {"sgd": 0.1, "adamw": 0.001}
+USUAL_RATES = {"sgd": 0.1, "adamw": 0.001, "muon": 0.01}
 OPTIMIZERS = tuple(USUAL_RATES)
 SCHEDULES = ("step", "cosine")
 PARTS = ("attention", "cropping", "comparison", "plain")
@@ -55,8 +55,8 @@ class TrainSettings:
         epochs: passes over the faces.
         minutes: a limit on training time. The schedule speeds up to end within it.
         batch: faces in one step, over all processes.
-        optimizer: "sgd" or "adamw".
-        rate: None is the optimiser's usual rate: 0.1 for SGD, and 0.001 for AdamW.
+        optimizer: "sgd", "adamw" or "muon".
+        rate: None is the optimiser's usual rate: 0.1 for SGD, 0.001 for AdamW and 0.01 for Muon.
         momentum: the optimiser's.
         weight_decay: the optimiser's.
         schedule: "step" takes a tenth after each quarter of the run; "cosine" warms up, then
@@ -69,6 +69,10 @@ class TrainSettings:
         mixed_precision: train in 16 bits where the device has them.
         seed: fixes every random choice.
         distort: vary each face's framing, light and sharpness a little.
+        both_looks: draw half of the masks in the other look.
+        inner_maps: the first weight of a loss on the teacher's inner maps. It fades to 0.
+        blend: the share of samples that are morphed with another face, for a teacher to name.
+        pairwise: the weight of a loss that holds any two faces as far apart as the teacher does.
     """
 
     architecture: Architecture = field(default_factory=Architecture)
@@ -91,6 +95,10 @@ class TrainSettings:
     mixed_precision: bool = True
     seed: int = 0
     distort: bool = False
+    both_looks: bool = False
+    inner_maps: float = 0.0
+    blend: float = 0.0
+    pairwise: float = 0.0
 
     def __post_init__(self) -> None:
         check_choice("head", self.head, HEADS)
@@ -110,6 +118,17 @@ class TrainSettings:
             check_range("minutes", self.minutes, 1e-6, 10**7)
         if self.teacher and self.head != "softmax":
             raise SettingsError("a teacher replaces the head: drop --head or --teacher")
+        for name, most in ("inner_maps", 100), ("blend", 1), ("pairwise", 100):
+            check_range(name.replace("_", " "), getattr(self, name), 0, most)
+            if getattr(self, name) and not self.teacher:
+                raise SettingsError(f"--{name.replace('_', '-')} needs a --teacher")
+        if self.blend and self.tie:
+            raise SettingsError("blending makes two faces of a tied pair: drop --tie or --blend")
+
+    @property
+    def live_teacher(self) -> bool:
+        """Whether the teacher must see each sample, and not each photo just once."""
+        return bool(self.inner_maps or self.blend)
 
     @property
     def peak_rate(self) -> float:

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from face_finder.faces import Labelled
-from face_finder.points import MIRROR
 from maskgen import read_image
 from maskgen.faces import networks
 from maskgen.faces.finder import Finder, refine
 from maskgen.faces.frame import Frame
+from maskgen.faces.landmarks import MIRROR
 from maskgen.faces.networks import Pyramid
 
 _VIEWS = 6

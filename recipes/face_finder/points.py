@@ -4,6 +4,7 @@ import numpy as np
 from scipy.interpolate import LinearNDInterpolator
 
 from face_finder.mesh import CHIN, FOREHEAD, MeanMesh
+from maskgen.faces.landmarks import MIRROR
 
 # The image-left half and the middle. Each point is the mean of its vertices.
 _BLENDS = {
@@ -17,11 +18,6 @@ _BLENDS = {
     48: (61,), 49: (39, 39, 40), 50: (37,), 51: (0,), 57: (17,), 58: (84,), 59: (181, 181, 91),
     60: (78,), 61: (82,), 62: (13,), 66: (14,), 67: (87,),
 }  # fmt: skip
-MIRROR = np.r_[
-    16:-1:-1, 26:16:-1, 27:31, 35:30:-1, 45:41:-1, 47, 46, 39:35:-1, 41, 40,
-    54:47:-1, 59:54:-1, 64:59:-1, 67:64:-1,
-]  # fmt: skip
-"""Each of the 68 points' counterpart on the other side."""
 _STEPS = 12
 
 

@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 
 from face_finder.faces import RECORD, SIDE
-from face_finder.points import MIRROR
 from maskgen.faces.align import warp
 from maskgen.faces.frame import CROP_SIDE, Frame
+from maskgen.faces.landmarks import MIRROR
 from maskgen.faces.networks import MARGIN, STRIDE, USUAL_SIZE
 
 HELD_OUT = 40  # one photo in this many is never trained on

@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from face_finder.networks import Detector, Landmarker, export
 from face_finder.samples import Canvases, CloseCrops, Crops
+from maskgen.recognition.training.muon import Muon
 
 KINDS = {
     "detector": (Detector, Canvases, 24),
@@ -17,30 +18,6 @@ KINDS = {
     "polish": (Landmarker, CloseCrops, 128),
 }
 _WARM_UP, _REPORT = 60, 250
-
-
-class Muon(torch.optim.Optimizer):
-    """Momentum, with each layer's step made orthogonal (Jordan et al., 2024).
-
-    torch's own takes no convolutions, and works in bf16, which most CPUs only emulate.
-    """
-
-    def __init__(self, parameters: list[torch.Tensor], lr: float, decay: float) -> None:
-        super().__init__(parameters, {"lr": lr, "decay": decay})
-
-    @torch.no_grad()
-    def step(self) -> None:
-        (group,) = self.param_groups
-        for weight in group["params"]:
-            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-            momentum.lerp_(weight.grad, 0.08)
-            step = weight.grad.lerp(momentum, 0.92).flatten(1)
-            step = step / (step.norm() + 1e-9)
-            for _ in range(4):
-                gram = step @ step.T
-                step = 3.4445 * step + (2.0315 * gram @ gram - 4.775 * gram) @ step
-            weight.mul_(1 - group["lr"] * group["decay"])
-            weight.sub_(step.reshape(weight.shape), alpha=group["lr"])
 
 
 def _batch(samples: Canvases | Crops | CloseCrops, size: int) -> list[torch.Tensor]:
@@ -62,20 +39,17 @@ def train(run: Path, name: str, steps: int, rate: float, seed: int) -> None:
     samples = source(run, seed)
     matrices = [p for p in network.body.parameters() if p.ndim > 1]
     rest = [p for p in network.parameters() if all(p is not matrix for matrix in matrices)]
-    optimisers = Muon(matrices, rate, 0.03), torch.optim.AdamW(rest, rate / 5, (0.9, 0.98), 1e-8, 0)
-    schedules = [
-        torch.optim.lr_scheduler.LambdaLR(
-            optimiser, lambda step: min((step + 1) / _WARM_UP, 1, (1 - step / steps) / 0.8 + 0.005)
-        )
-        for optimiser in optimisers
-    ]
+    optimiser = Muon(matrices, rest, rate, weight_decay=0.03, momentum=0.92)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min((step + 1) / _WARM_UP, 1, (1 - step / steps) / 0.8 + 0.005)
+    )
     start, totals = time.monotonic(), Counter[str]()
     for step in range(1, steps + 1):
         losses = network.train().losses(*_batch(samples, size))
         network.zero_grad()
         sum(losses.values()).backward()
-        for stepper in (*optimisers, *schedules):
-            stepper.step()
+        optimiser.step()
+        schedule.step()
         totals.update({key: loss.item() / _REPORT for key, loss in losses.items()})
         if step % _REPORT == 0 or step == steps:
             with torch.no_grad():

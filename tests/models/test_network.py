@@ -99,7 +99,7 @@ def test_a_started_network_computes_timms_features_and_its_gates_can_learn(atten
     network = Network(Architecture(attention, None, depths=(2, 1, 1, 1))).eval()
     network.start_from(stirred(plain).state_dict())
     inputs = (BATCH[:1] - torch.tensor(MEAN).view(3, 1, 1)) / torch.tensor(STD).view(3, 1, 1)
-    features = network.features(network.prepare(BATCH[:1]))
+    features = network.maps(BATCH[:1])[-1]
     expected = plain.forward_features(inputs)
     scaled = features * (expected.norm() / features.norm())
     torch.testing.assert_close(scaled, expected, atol=1e-3, rtol=1e-3)
@@ -264,7 +264,7 @@ def test_the_last_stage_map_is_the_classic_cam():
     linear, norm = network.embedding
     direction = torch.nn.functional.normalize(network(BATCH[:1]))[0]
     weights = (direction * norm.weight / (norm.running_var + norm.eps).sqrt()) @ linear.weight
-    features = network.features(network.prepare(BATCH[:1]))[0]
+    features = network.maps(BATCH[:1])[-1][0]
     expected = torch.einsum("c,chw->hw", weights, features) / features[0].numel()
     np.testing.assert_allclose(cam.activation_map(network, FACES[0]), expected, atol=1e-5)
 

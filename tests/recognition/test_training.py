@@ -24,7 +24,8 @@ from maskgen.recognition import (  # noqa: E402
     load_model,
     train,
 )
-from maskgen.recognition.training import loop, teacher  # noqa: E402
+from maskgen.recognition.training import loop  # noqa: E402
+from maskgen.recognition.training.distil import teacher  # noqa: E402
 
 TINY = Architecture(width=4, depths=(1, 1, 1, 1), embedding=8)
 QUICK = TrainSettings(TINY, epochs=2, batch=8, rate=0.02, mask=MaskSettings(templates=2))

@@ -8,10 +8,10 @@ import pytest
 from test_training import ALIGNED, QUICK, people  # noqa: F401
 
 from maskgen import MaskgenError
-from maskgen.faces.align import align
+from maskgen.faces.align import align, warp
 from maskgen.recognition import train
 from maskgen.recognition.training import loop
-from maskgen.recognition.training.distort import distort
+from maskgen.recognition.training.distort import random_move, relight
 
 
 def stop(stage, done, total, note):
@@ -49,7 +49,8 @@ def test_sgd_is_not_fused_under_a_gradient_scaler(people, tmp_path, monkeypatch)
 
 def test_distortion_varies_a_face_but_keeps_it_in_place(portrait, face):
     crop = align(portrait, face.five_points)
-    views = [distort(crop, np.random.default_rng(seed)) for seed in (0, *range(40))]
+    generators = map(np.random.default_rng, (0, *range(40)))
+    views = [relight(warp(crop, random_move(rng), 112), rng) for rng in generators]
     assert (views[0] == views[1]).all() and len({view.tobytes() for view in views}) == 40
     assert all((view.shape, view.dtype) == (crop.shape, crop.dtype) for view in views)
     assert np.corrcoef(np.mean(views, axis=0).ravel(), crop.ravel())[0, 1] > 0.95

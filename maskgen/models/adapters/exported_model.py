@@ -13,10 +13,12 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from maskgen.errors import MaskgenError, require
+from maskgen.models.adapters.inner_maps import traced
 from maskgen.models.adapters.network_input import Array, wrap_network
 from maskgen.models.device import pick_device, without_tf32
 from maskgen.models.embedder import Embedder
@@ -83,7 +85,8 @@ def load_exported(path: Path, device: str, overrides: Preprocessing) -> Embedder
             f"{path} is damaged, or is not from torch.export.save in torch 2.9 or later: "
             f"save it again, or {_ADVICE}"
         ) from error
-    return wrap_network(path, program.run, program.shape, overrides, str(target))
+    layers = None if program.shape[:1] != [None] else partial(traced, program.forward)
+    return wrap_network(path, program.run, program.shape, overrides, str(target), layers=layers)
 
 
 class _Program:
@@ -182,7 +185,10 @@ class _Program:
     @torch.inference_mode()
     @without_tf32()
     def run(self, batch: Array) -> Array:
-        values = self.weights | {self.input: torch.from_numpy(batch).to(self.device, self.dtype)}
+        return self.forward(torch.from_numpy(batch)).float().cpu().numpy()
+
+    def forward(self, batch: Any) -> Any:
+        values = self.weights | {self.input: batch.to(self.device, self.dtype)}
 
         def fetch(item: Any) -> Any:
             if isinstance(item, list):
@@ -203,7 +209,7 @@ class _Program:
                 store(step.outputs[0] if len(step.outputs) == 1 else step.outputs, result)
             for name in spent:
                 del values[name]
-        return values[self.output].float().cpu().numpy()
+        return values[self.output]
 
 
 def _names(item: Any) -> list[str]:

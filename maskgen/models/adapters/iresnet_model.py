@@ -4,11 +4,13 @@ The depth and the widths follow from the tensors' names and shapes, so one funct
 """
 
 from collections.abc import Mapping
+from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
 from maskgen.errors import MaskgenError, require
+from maskgen.models.adapters.inner_maps import traced
 from maskgen.models.adapters.network_input import Array, wrap_network
 from maskgen.models.cbam.checkpoint_file import read_tensors
 from maskgen.models.device import pick_device, without_tf32
@@ -42,7 +44,8 @@ def load_iresnet(path: Path, device: str, overrides: Preprocessing) -> Embedder:
             f"{path} has layers that an IResNet lacks, such as {unused[0]}: {_ADVICE}"
         )
     steps = overrides.over(mean=127.5, std=127.5)
-    return wrap_network(path, network.run, (None, 3, 112, 112), steps, str(target))
+    layers = partial(traced, network.forward)
+    return wrap_network(path, network.run, (None, 3, 112, 112), steps, str(target), layers=layers)
 
 
 def _read(path: Path) -> object:
@@ -75,16 +78,17 @@ class _Network:
     def run(self, batch: Array) -> Array:
         with torch.inference_mode(), without_tf32():
             x = torch.from_numpy(batch).to(self._get(_MARK).device)
-            x = functional.prelu(
-                self._norm(self._conv(x, "conv1"), "bn1"), self._get("prelu.weight")
-            )
-            for stage in range(1, 5):
-                blocks = (f"layer{stage}.{number}" for number in count())
-                for block in takewhile(lambda b: f"{b}.conv1.weight" in self._weights, blocks):
-                    x = self._block(x, block, halves=block.endswith(".0"))
-            x = self._norm(x, "bn2").flatten(1)
-            x = functional.linear(x, self._get("fc.weight"), self._get("fc.bias"))
-            return self._norm(x, "features").cpu().numpy()
+            return self.forward(x).cpu().numpy()
+
+    def forward(self, x: Any) -> Any:
+        x = functional.prelu(self._norm(self._conv(x, "conv1"), "bn1"), self._get("prelu.weight"))
+        for stage in range(1, 5):
+            blocks = (f"layer{stage}.{number}" for number in count())
+            for block in takewhile(lambda b: f"{b}.conv1.weight" in self._weights, blocks):
+                x = self._block(x, block, halves=block.endswith(".0"))
+        x = self._norm(x, "bn2").flatten(1)
+        x = functional.linear(x, self._get("fc.weight"), self._get("fc.bias"))
+        return self._norm(x, "features")
 
     def _block(self, x: Any, name: str, halves: bool) -> Any:
         y = self._norm(self._conv(self._norm(x, f"{name}.bn1"), f"{name}.conv1"), f"{name}.bn2")

@@ -1,6 +1,7 @@
 """Fit faces to the input that a model file declares."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,11 +29,13 @@ def wrap_network(
     device: str,
     mapper: Callable[..., Any] = map,
     takes_points: bool = False,
+    layers: Callable[[Any], list[Any]] | None = None,
 ) -> Embedder:
     """Make an `Embedder` of a network that takes colour images, channels first or last.
 
     `shape` is its input's, with None for each free dimension. `mapper` is `map`, or a pool's, to
     run the parts of a batch at once. With `takes_points`, `run` also gets each face's five points.
+    `layers` is `run` for tensors, and gives the inner maps after the embeddings.
     """
     if len(shape) != 4 or 3 not in (shape[1], shape[3]) or max(n or 0 for n in shape) > 2048:
         raise MaskgenError(
@@ -72,7 +75,10 @@ def wrap_network(
     steps = settle_range(embed, (width, height), overrides)
     points = " with its five points" * takes_points
     line = f"{width}×{height} ArcFace alignment{points}, {steps.describe()}, on {device}"
-    return Embedder(partial(embed, steps=steps), path.stem, line, (width, height))
+    model = Embedder(partial(embed, steps=steps), path.stem, line, (width, height))
+    if layers is None or channels_last or takes_points:
+        return model
+    return replace(model, layers=lambda faces: layers(steps.apply_to_tensor(faces)))
 
 
 def _key_points(face: Image) -> Array:

@@ -1,6 +1,7 @@
 """Any ONNX face model as an `Embedder`. It needs neither torch nor dlib."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -46,11 +47,11 @@ def load_onnx(path: Path, device: str, overrides: Preprocessing) -> Embedder:
         runtime.preload_dlls()  # finds the CUDA libraries that pip installed
     provider = _PROVIDERS[chosen], {"use_tf32": "0"} if chosen == "cuda" else {}
 
-    def start(threads: int) -> Any:
+    def start(threads: int, model: Path | bytes = path) -> Any:
         options = runtime.SessionOptions()
         options.log_severity_level = 4  # failures are raised; many exports declare a batch of 1
         options.intra_op_num_threads = threads
-        return runtime.InferenceSession(path, options, providers=[provider])
+        return runtime.InferenceSession(model, options, providers=[provider])
 
     cores = usable_cores()
     try:
@@ -91,5 +92,18 @@ def load_onnx(path: Path, device: str, overrides: Preprocessing) -> Embedder:
         }
         return np.asarray(session.run(output, feed)[0])
 
+    @cache
+    def opened() -> Any:
+        from maskgen.models.adapters.inner_maps import onnx_with_maps
+
+        return start(cores, onnx_with_maps(path))
+
+    def layers(faces: Any) -> list[Any]:
+        batch = faces.cpu().contiguous().numpy().astype(_TYPES[inputs[0].type], copy=False)
+        step = shape[0] or len(batch)
+        whole = np.resize(batch, (-(-len(batch) // step), step, *batch.shape[1:]))
+        outputs = zip(*(opened().run(None, {inputs[0].name: part}) for part in whole), strict=True)
+        return [faces.new_tensor(np.concatenate(each)[: len(batch)]) for each in outputs]
+
     mapper = ThreadPoolExecutor(cores).map if pooled else map
-    return wrap_network(path, run, shape, overrides, chosen, mapper, takes_points=bool(rest))
+    return wrap_network(path, run, shape, overrides, chosen, mapper, bool(rest), layers)

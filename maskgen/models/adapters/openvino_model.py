@@ -1,16 +1,19 @@
 """An OpenVINO model, `.xml` beside `.bin`, as an `Embedder`."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
 import numpy as np
 
-from maskgen.errors import MaskgenError, SettingsError, require
+from maskgen.errors import MaskgenError, require
 from maskgen.jobs.workers import usable_cores
 from maskgen.models.adapters.network_input import Array, wrap_network
+from maskgen.models.device import pick_device
 from maskgen.models.embedder import Embedder
 from maskgen.models.preprocessing import Preprocessing
 
@@ -24,13 +27,38 @@ _INTEL_POINTS = np.array(
 
 def load_openvino(path: Path, device: str, overrides: Preprocessing) -> Embedder:
     """Load a model that takes aligned faces, and whose first output is their embeddings."""
-    if device not in ("auto", "cpu"):
-        raise SettingsError(f"{path} runs on the CPU only: use --device cpu")
+
+    @cache
+    def graph() -> Any:
+        from maskgen.models.adapters.openvino_graph import Graph
+
+        return Graph(path)
+
+    def layers(faces: Any) -> list[Any]:
+        from maskgen.models.adapters.inner_maps import traced
+
+        return traced(graph(), faces)
+
+    if device in ("auto", "cpu"):
+        device, (run, shape) = "cpu", _compile(path)
+    else:
+        run, shape = partial(graph().run, device=pick_device(device)), graph().shape
+    intel = _INTEL in path.name or _INTEL.encode() in path.read_bytes()
+    if intel:
+        overrides = replace(overrides, channels=overrides.channels or "bgr").over(0, 1)
+    embedder = wrap_network(path, run, shape, overrides, device, layers=layers)
+    if not intel:
+        return embedder
+    line = embedder.preprocessing.replace("ArcFace alignment", "in Intel's framing")
+    return replace(embedder, preprocessing=line, points=_INTEL_POINTS * embedder.size)
+
+
+def _compile(path: Path) -> tuple[Callable[[Array], Array], list[int | None]]:
+    """Return the model as OpenVINO runs it on the CPU, and the shape of its input."""
     core, weights = _import().Core(), path.with_suffix(".bin")
     options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": usable_cores()}
     try:
-        text = path.read_bytes()
-        model = core.read_model(text, weights.read_bytes())
+        model = core.read_model(path.read_bytes(), weights.read_bytes())
         request = core.compile_model(model, "CPU", options).create_infer_request()
     except (OSError, RuntimeError) as error:
         cause = str(error).strip().rpartition("\n")[2][:200]
@@ -38,18 +66,7 @@ def load_openvino(path: Path, device: str, overrides: Preprocessing) -> Embedder
     if len(model.inputs) != 1:
         raise MaskgenError(f"{path} must take one input, a batch of images")
     shape = [side.get_length() if side.is_static else None for side in model.input().partial_shape]
-    intel = _INTEL in path.name or _INTEL.encode() in text
-    if intel:
-        overrides = replace(overrides, channels=overrides.channels or "bgr").over(0, 1)
-
-    def run(batch: Array) -> Array:
-        return np.array(request.infer([batch])[0])
-
-    embedder = wrap_network(path, run, shape, overrides, "cpu")
-    if not intel:
-        return embedder
-    line = embedder.preprocessing.replace("ArcFace alignment", "in Intel's framing")
-    return replace(embedder, preprocessing=line, points=_INTEL_POINTS * embedder.size)
+    return lambda batch: np.array(request.infer([batch])[0]), shape
 
 
 def _import() -> ModuleType:

@@ -21,6 +21,8 @@ class Architecture:
         embedding: the length of an embedding.
         width: channels of the first stage.
         depths: blocks in each of the four stages.
+        resample: the width to which the face is resized once it is cut, or 0 to leave it.
+        flatten: the embedding reads each cell of the last maps, and not their mean.
     """
 
     attention: str = "cbam"
@@ -29,6 +31,8 @@ class Architecture:
     embedding: int = 512
     width: int = 64
     depths: tuple[int, ...] = (3, 4, 6, 3)
+    resample: int = 0
+    flatten: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "depths", tuple(self.depths))
@@ -42,6 +46,8 @@ class Architecture:
             check_range("crop", self.crop, 0, 2)
         check_range("embedding", self.embedding, 2, 8192, whole=True)
         check_range("width", self.width, 2, 256, whole=True)
+        if self.resample:
+            check_range("resample", self.resample, 32, 448, whole=True)
         if len(self.depths) != 4:
             raise SettingsError(f"depths takes four numbers, not {len(self.depths)}")
         for depth in self.depths:

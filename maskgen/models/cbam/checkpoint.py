@@ -1,7 +1,8 @@
 """Save and load networks as checkpoints."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +86,7 @@ def initialise(network: Network, start: str) -> None:
             raise MaskgenError(
                 f"{path} does not fit this network: its {name} is {theirs}, not {ours}"
             )
-    if earlier.architecture.embedding != network.architecture.embedding:
+    if earlier.embedding[0].weight.shape != network.embedding[0].weight.shape:
         earlier.embedding = network.embedding
     network.load_state_dict(earlier.state_dict())
 
@@ -94,4 +95,6 @@ def load_embedder(path: Path, device: str = "auto", mixed_precision: bool = Fals
     """Load a checkpoint for scoring."""
     network, training = load(path)
     scorer = Scorer(network, pick_device(device), mixed_precision)
-    return as_embedder(scorer, path, network.architecture, training, scorer.precision)
+    model = as_embedder(scorer, path, network.architecture, training, scorer.precision)
+    whole = (network.rows, network.columns) == (slice(0, SIZE),) * 2
+    return replace(model, layers=partial(scorer.layers, inner=whole))

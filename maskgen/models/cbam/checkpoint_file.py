@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
 
 from maskgen.errors import MaskgenError, SettingsError
@@ -15,7 +16,7 @@ from maskgen.models.cbam.architecture import SIZE, Architecture
 from maskgen.models.crop import crop_row
 from maskgen.models.embedder import Embedder, EmbedFunction
 
-FORMAT = 1
+FORMAT = 2
 STEP = ":step"  # the suffix of the tensor that holds a quantised weight's step for each row
 REFERENCE = "reference"
 REFERENCE_FILE = Path(__file__).with_name(f"{REFERENCE}.safetensors")
@@ -96,6 +97,22 @@ def window(architecture: Architecture) -> tuple[slice, slice]:
     crop, (top, side) = architecture.crop, architecture.trim
     bottom = SIZE if crop is None else min(crop_row(ARCFACE_POINTS[:2], crop), SIZE)
     return slice(top, bottom), slice(side, SIZE - side)
+
+
+def input_size(architecture: Architecture) -> tuple[int, int]:
+    """Return the height and the width of what the first convolution is given."""
+    height, width = (side.stop - side.start for side in window(architecture))
+    zoom = (architecture.resample or width) / width
+    return round(height * zoom), round(width * zoom)
+
+
+def cell_centres(architecture: Architecture, stage: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the x of each column of a stage's maps in the aligned face, and the y of each row."""
+    rows, columns = (
+        side.start - 0.5 + (np.arange(0, size, 2 << stage) + 0.5) * (side.stop - side.start) / size
+        for side, size in zip(window(architecture), input_size(architecture), strict=True)
+    )
+    return columns, rows
 
 
 def short_name(path: Path) -> str:

@@ -69,3 +69,8 @@ class Scorer:
             pixels = torch.from_numpy(np.array(faces[start : start + size], order="C"))
             embeddings[start : start + size] = self.network(as_batch(pixels, self.device)).cpu()
         return embeddings
+
+    def layers(self, faces: Tensor, inner: bool) -> list[Tensor]:
+        """Return the embeddings of (N, 3, 112, 112) faces, and with `inner` each stage's maps."""
+        maps = self.network.maps(faces)
+        return [self.network.embed(maps[-1]), *(maps if inner else ())]

@@ -1,5 +1,6 @@
 """A ResNet50 with an attention slot, from aligned faces to embeddings."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from maskgen.errors import MaskgenError, require
 from maskgen.models.cbam.architecture import Architecture
 from maskgen.models.cbam.attention import BAM, CBAM, SE, Attention
-from maskgen.models.cbam.checkpoint_file import window
+from maskgen.models.cbam.checkpoint_file import cell_centres, input_size, window
 
 IMAGENET_REPOSITORY = "timm/resnet50.a1_in1k"
 MEAN = (123.675, 116.28, 103.53)  # ImageNet's, for pixels from 0 to 255
@@ -67,6 +68,7 @@ class Network(nn.Module):
         super().__init__()
         self.architecture, self.mean, self.std = architecture, mean, std
         self.rows, self.columns = window(architecture)
+        self.size = input_size(architecture)
         width = architecture.width
         scale = 1 / torch.tensor(std, device="cpu").view(1, 3, 1, 1)
         shift = -torch.tensor(mean, device="cpu").view(1, 3, 1, 1) * scale
@@ -85,6 +87,8 @@ class Network(nn.Module):
                 blocks.append(Block(channels, width << stage, stride, architecture.attention))
                 channels = 4 * width << stage
             self.add_module(f"layer{stage + 1}", blocks)
+        if architecture.flatten:
+            channels *= math.prod(map(len, cell_centres(architecture, 4)))
         self.embedding = nn.Sequential(
             nn.Linear(channels, architecture.embedding, bias=False),
             nn.BatchNorm1d(architecture.embedding),
@@ -95,21 +99,30 @@ class Network(nn.Module):
         return [getattr(self, f"layer{stage}") for stage in (1, 2, 3, 4)]
 
     def prepare(self, faces: Tensor) -> Tensor:
-        """Crop and normalise."""
-        return faces[:, :, self.rows, self.columns].float() * self.scale + self.shift
+        """Crop, normalise and resize."""
+        inputs = faces[:, :, self.rows, self.columns].float() * self.scale + self.shift
+        if self.architecture.resample:
+            return nn.functional.interpolate(inputs, self.size, mode="bilinear")
+        return inputs
 
-    def features(self, inputs: Tensor) -> Tensor:
-        """Return the last feature maps for the result of `prepare`."""
-        features = self.pool(self.bn1(self.conv1(inputs)).relu_())
+    def maps(self, faces: Tensor) -> list[Tensor]:
+        """Return the output of each stage."""
+        inputs = self.prepare(faces).to(self.conv1.weight.dtype)
+        maps = [self.pool(self.bn1(self.conv1(inputs)).relu_())]
         for attention, stage in zip(self.between, self.stages(), strict=True):
-            features = stage(attention(features))
-        return features
+            maps.append(stage(attention(maps[-1])))
+        return maps[1:]
+
+    def embed(self, features: Tensor) -> Tensor:
+        """Return the embeddings for the last stage's output."""
+        with torch.autocast(features.device.type, enabled=False):
+            # Pooled as (N, H, W, C), or the gradient would run back in the slower memory layout.
+            cells = features.permute(0, 2, 3, 1).float()
+            flat = self.architecture.flatten
+            return self.embedding(cells.flatten(1) if flat else cells.mean((1, 2)))
 
     def forward(self, faces: Tensor) -> Tensor:
-        features = self.features(self.prepare(faces).to(self.conv1.weight.dtype))
-        with torch.autocast(faces.device.type, enabled=False):
-            # Pooled as (N, H, W, C), or the gradient would run back in the slower memory layout.
-            return self.embedding(features.permute(0, 2, 3, 1).float().mean((1, 2)))
+        return self.embed(self.maps(faces)[-1])
 
     @torch.no_grad()
     def start_from(self, weights: dict[str, Tensor]) -> None:

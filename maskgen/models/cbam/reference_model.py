@@ -3,11 +3,19 @@
 from dataclasses import replace
 from importlib.util import find_spec
 
+import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from maskgen.models.cbam.checkpoint_file import REFERENCE_FILE, Stored, as_embedder, read, window
+from maskgen.models.cbam.checkpoint_file import (
+    REFERENCE_FILE,
+    Stored,
+    as_embedder,
+    input_size,
+    read,
+    window,
+)
 from maskgen.models.embedder import Embedder, Faces
 
 NOTE = (
@@ -49,9 +57,12 @@ class NumpyNetwork:
     def __call__(self, faces: Faces) -> Maps:
         vectors = np.empty((len(faces), self.architecture.embedding), np.float32)
         rows, columns = window(self.architecture)
+        height, width = input_size(self.architecture)
         for start in range(0, len(faces), _BATCH):
             pixels = faces[start : start + _BATCH, rows, columns]
-            vectors[start : start + _BATCH] = self._forward((pixels - self.mean) / self.std)
+            inputs = (pixels - self.mean) / self.std
+            resized = np.stack([cv2.resize(face, (width, height)) for face in inputs])
+            vectors[start : start + _BATCH] = self._forward(resized)
         return vectors
 
     def _forward(self, maps: Maps) -> Maps:
@@ -60,7 +71,8 @@ class NumpyNetwork:
         for stage, depth in enumerate(self.architecture.depths, 1):
             for index in range(depth):
                 maps = self._block(maps, f"layer{stage}.{index}.", 1 + (stage > 1 and not index))
-        return self._norm(maps.mean(axis=(1, 2)) @ self.weights["embedding.0"], "embedding.1")
+        pooled = maps.reshape(len(maps), -1) if self.architecture.flatten else maps.mean((1, 2))
+        return self._norm(pooled @ self.weights["embedding.0"], "embedding.1")
 
     def _block(self, maps: Maps, at: str, stride: int) -> Maps:
         residual = _relu(self._norm(self._convolve(maps, at + "conv1"), at + "bn1"))

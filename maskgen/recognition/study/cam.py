@@ -6,6 +6,7 @@ import torch
 from numpy.typing import NDArray
 
 from maskgen.images import Image
+from maskgen.models.cbam.checkpoint_file import cell_centres
 from maskgen.models.cbam.inference import as_batch
 from maskgen.models.cbam.network import Network
 
@@ -36,9 +37,13 @@ def overlay(network: Network, face: Image, stage: int = 4, zoom: int = 2) -> Ima
     picture = cv2.resize(face, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
     window = tuple(slice(s.start * zoom, s.stop * zoom) for s in (network.rows, network.columns))
     seen = picture[window]
-    # Cell k is centred on input pixel k × stride. Stretching the map to fit would shift it.
-    stride, centre = zoom * 2 ** (stage + 1), (zoom - 1) / 2
-    matrix = np.array([[stride, 0, centre], [0, stride, centre]], float)
+    # Stretching the map to fit would shift its cells from their centres.
+    columns, rows = cell_centres(network.architecture, stage)
+    stride = 2 ** (stage + 1) * seen.shape[1] / network.size[1]
+    left, top = columns[0] - network.columns.start, rows[0] - network.rows.start
+    matrix = np.array(
+        [[stride, 0, (left + 0.5) * zoom - 0.5], [0, stride, (top + 0.5) * zoom - 0.5]]
+    )
     heat = cv2.warpAffine(
         cells, matrix, seen.shape[1::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
     )

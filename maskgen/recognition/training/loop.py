@@ -10,11 +10,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.utils.data import DataLoader
 
 from maskgen.errors import MaskgenError, SettingsError
@@ -23,47 +23,17 @@ from maskgen.jobs.progress import Progress
 from maskgen.jobs.workers import usable_cores
 from maskgen.models.cbam import checkpoint
 from maskgen.models.cbam.inference import as_batch, half_precision
-from maskgen.models.cbam.network import Network
 from maskgen.recognition.plots import write_curves
 from maskgen.recognition.settings import TrainSettings
-from maskgen.recognition.training.heads import Head
+from maskgen.recognition.training.distil.live import LiveTeacher
+from maskgen.recognition.training.learner import Learner
+from maskgen.recognition.training.muon import Muon
 from maskgen.recognition.training.processes import Processes
+from maskgen.recognition.training.replay import Replay
 from maskgen.recognition.training.samples import Key, Samples
 
 SAVE_SECONDS = 120
 SIGNED = {"note": signature("train")}
-
-
-class Learner(nn.Module):
-    """A network with its loss: a head over people, or else the cosine to a teacher."""
-
-    def __init__(self, settings: TrainSettings, people: int) -> None:
-        super().__init__()
-        self.network = Network(settings.architecture)
-        size = settings.architecture.embedding
-        self.head = None if settings.teacher else Head(settings.head, size, people)
-        self.tie = settings.tie
-
-    def forward(self, faces: Tensor, targets: Tensor) -> Tensor:
-        """Return the loss. With a tie, neighbours are one face twice."""
-        embeddings = self.network(faces)
-        with torch.autocast(faces.device.type, enabled=False):
-            if self.head is None:
-                loss = 1 - functional.cosine_similarity(embeddings, targets).mean()
-            else:
-                loss = functional.cross_entropy(self.head(embeddings, targets), targets)
-            if self.tie:
-                alike = functional.cosine_similarity(embeddings[0::2], embeddings[1::2])
-                loss = loss + self.tie * (1 - alike.mean())
-        return loss
-
-    def score(self, faces: Tensor, targets: Tensor) -> Tensor:
-        """Return, for each face, 100 if it is recognised or 0; with a teacher, the cosine."""
-        embeddings = self.network(faces)
-        with torch.autocast(faces.device.type, enabled=False):
-            if self.head is None:
-                return functional.cosine_similarity(embeddings, targets)
-            return 100.0 * (self.head(embeddings).argmax(1) == targets)
 
 
 @dataclass
@@ -107,6 +77,11 @@ def check_unused(folder: Path, overwrite: bool) -> None:
             check_output(path, "train", overwrite)
 
 
+def _one_thread(_: int) -> None:
+    """Keep each of a loader's workers from starting a thread for every core."""
+    cv2.setNumThreads(0)
+
+
 class Trainer:
     """Trains one model into `folder`, going on from the state saved there if there is one."""
 
@@ -117,13 +92,10 @@ class Trainer:
         folder: Path,
         processes: Processes,
         jobs: int | None,
+        teacher: LiveTeacher | None = None,
     ) -> None:
-        self.samples, self.settings, self.folder, self.processes = (
-            samples,
-            settings,
-            folder,
-            processes,
-        )
+        self.samples, self.settings, self.teacher = samples, settings, teacher
+        self.folder, self.processes = folder, processes
         if settings.batch % processes.size or settings.batch < 2 * processes.size:
             raise SettingsError(
                 f"a batch of {settings.batch} cannot be shared by {processes.size} processes: "
@@ -136,7 +108,7 @@ class Trainer:
         device = processes.device
         cores = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         # On a CPU the convolutions want every core, and one loader keeps up with eight of them.
-        spare = cores // 8 if device.type == "cpu" else min(cores - 1, 8)
+        spare = cores // 8 if device.type == "cpu" else min(cores - 1, 16)
         self.workers = max(spare, 0) if jobs is None else jobs - 1
         self.dtype = half_precision(device) if settings.mixed_precision else None
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
@@ -144,7 +116,9 @@ class Trainer:
         resuming = (folder / "state.pt").exists()
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)
-            self.learner = Learner(settings, len(samples.crops.people))
+            self.learner = Learner(
+                settings, len(samples.crops.people), teacher.channels if teacher else ()
+            )
         if settings.init and not resuming:
             checkpoint.initialise(self.learner.network, settings.init)
         self.learner.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -155,10 +129,16 @@ class Trainer:
         self.model: nn.Module = self.learner
         if processes.size > 1:
             self.model = nn.parallel.DistributedDataParallel(self.learner)
+        alone = device.type == "cuda" and processes.size == 1
+        self.gradients = Replay(self._gradients) if alone else self._gradients
 
     def _optimizer(self) -> torch.optim.Optimizer:
         settings, parameters = self.settings, self.learner.parameters()
         shared: dict[str, Any] = {"lr": settings.peak_rate, "weight_decay": settings.weight_decay}
+        if settings.optimizer == "muon":
+            matrices = [each for each in self.learner.network.parameters() if each.ndim > 1]
+            rest = [each for each in parameters if all(each is not other for other in matrices)]
+            return Muon(matrices, rest, momentum=settings.momentum, **shared)
         # Fused SGD keeps an unset momentum if the scaler skips the first step, as it often does.
         unsafe = settings.optimizer == "sgd" and self.scaler.is_enabled()
         shared["fused"] = None if unsafe or self.processes.device.type == "mps" else True
@@ -200,21 +180,28 @@ class Trainer:
         if finished:
             (self.folder / "state.pt").unlink(missing_ok=True)
 
-    def _load(self, batches: Iterable[Sequence[Key]]) -> Iterator[tuple[Tensor, Tensor]]:
+    def _load(self, batches: Iterable[Sequence[Key]]) -> Iterator[Sequence[Tensor]]:
         device = self.processes.device
         loader = DataLoader(
             self.samples,
             batch_sampler=map(list, batches),
             num_workers=self.workers,
             pin_memory=device.type == "cuda",
+            worker_init_fn=_one_thread,
             generator=torch.Generator(),  # leaves the caller's random numbers alone
         )
         for faces, targets in loader:
             yield as_batch(faces, device), targets.to(device, non_blocking=device.type == "cuda")
 
-    def batches(self) -> Iterator[tuple[Tensor, Tensor]]:
+    def batches(self) -> Iterator[Sequence[Tensor]]:
         """Yield the faces and targets of the steps that remain."""
-        return self._load(self._keys(self.history.steps))
+        history, processes = self.history, self.processes
+        for step, batch in enumerate(self._load(self._keys(history.steps)), history.steps):
+            if self.teacher:
+                seed = np.random.default_rng([self.settings.seed, step, processes.rank])
+                yield self.teacher(batch[0], batch[1], int(seed.integers(2**63)), history.progress)
+            else:
+                yield batch
 
     def _keys(self, first_step: int) -> Iterator[list[Key]]:
         """Yield this process's share of each step. The order depends on the seed and epoch only."""
@@ -231,17 +218,21 @@ class Trainer:
             self.processes.device.type, self.dtype, enabled=self.dtype is not None
         )
 
-    def step(self, faces: Tensor, targets: Tensor) -> Tensor:
+    def _gradients(self, *batch: Tensor) -> Tensor:
+        self.optimizer.zero_grad()
+        with self._autocast():
+            loss = self.model(*batch)
+        self.scaler.scale(loss).backward()
+        return loss.detach()
+
+    def step(self, *batch: Tensor) -> Tensor:
         """Learn from one batch, and return its loss."""
         for group in self.optimizer.param_groups:
             group["lr"] = self.settings.rate_at(self.history.progress)
-        with self._autocast():
-            loss = self.model(faces, targets)
-        self.optimizer.zero_grad()
-        self.scaler.scale(loss).backward()
+        loss = self.gradients(*batch)
         self.scaler.step(self.optimizer)
         self.scaler.update()
-        return loss.detach()
+        return loss
 
     @torch.no_grad()
     def _test(self) -> None:
@@ -257,10 +248,11 @@ class Trainer:
                 [(int(index), None, view) for index in share[start : start + 64]]
                 for start in range(0, len(share), 64)
             )
-            with self._autocast():
-                total = sum(
-                    self.learner.score(*batch).sum().item() for batch in self._load(batches)
-                )
+            total = 0.0
+            for faces, targets in self._load(batches):
+                batch = self.teacher(faces, targets) if self.teacher else (faces, targets)
+                with self._autocast():
+                    total += self.learner.score(*batch).sum().item()
             row[name] = processes.sum(total)[0] / len(held_out)
         self.history.held_out.append(row)
         self.learner.train()
@@ -280,15 +272,16 @@ class Trainer:
         """Train to the end. The held-out faces are scored after each epoch, or just the last."""
         history, settings = self.history, self.settings
         started, saved = time.monotonic() - history.seconds, history.seconds
-        every = max(self.per_epoch // 20, min(self.per_epoch, 5))
+        total = self.per_epoch * settings.epochs
+        every = max(self.per_epoch // 20, min(self.per_epoch, 5), total // 2000)
         losses: list[Tensor] = []
         progress(stage, history.progress, 1.0, "")
-        for faces, targets in self.batches():
-            losses.append(self.step(faces, targets))
+        for batch in self.batches():
+            losses.append(self.step(*batch))
             history.steps += 1
             history.seconds = self.processes.agree(time.monotonic() - started)
             by_time = history.seconds / 60 / (settings.minutes or math.inf)
-            by_steps = history.steps / (self.per_epoch * settings.epochs)
+            by_steps = history.steps / total
             history.progress = min(max(by_steps, by_time), 1.0)
             finished = history.progress >= 1
             saving = finished or history.seconds - saved >= SAVE_SECONDS

@@ -17,7 +17,7 @@ from maskgen.models.cbam.checkpoint import first_weights
 from maskgen.recognition.settings import DataSettings, TrainSettings
 from maskgen.recognition.training.cache import cached_crops, describe_data, file_digest
 from maskgen.recognition.training.crops import Crops
-from maskgen.recognition.training.teacher import source_name
+from maskgen.recognition.training.distil.teacher import source_name
 
 _ALIGNED_BY = f"maskgen {__version__}"
 

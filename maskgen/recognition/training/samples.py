@@ -1,19 +1,26 @@
 """The split into training and held-out faces, and the pictures that the network sees."""
 
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from torch.utils.data import Dataset
 
-from maskgen.errors import MaskgenError
+from maskgen.errors import MaskgenError, NoFaceError
+from maskgen.faces.align import warp
+from maskgen.faces.landmarks import MIRROR
 from maskgen.images import Image
-from maskgen.masking.augment import RandomMask
+from maskgen.masking.masker import Masker
+from maskgen.models.cbam.architecture import SIZE
 from maskgen.recognition.settings import TrainSettings
 from maskgen.recognition.training.crops import Crops
-from maskgen.recognition.training.distort import distort
+from maskgen.recognition.training.distort import random_move, relight
+from maskgen.settings import LOOKS
 
 Key = tuple[int, int | None, int]
 """A crop's number, the epoch and the view. With no epoch, view 0 is clean and view 1 is masked."""
@@ -41,22 +48,28 @@ def split(
 
 
 class Samples(Dataset[Any]):
-    """Faces with their targets. A picture depends on its key and the seed, and on nothing else."""
+    """Faces with their targets. A picture depends on its key and the seed, and on nothing else.
+
+    For a live teacher, a picture also holds the bare face and the mask's opacity, as four more
+    channels, and its target is its landmarks.
+    """
 
     def __init__(self, crops: Crops, settings: TrainSettings, targets: Path | None = None) -> None:
         self.crops, self.settings, self.targets = crops, settings, targets
-        if targets is None and len(crops.people) < 2:
+        if not settings.teacher and len(crops.people) < 2:
             raise MaskgenError(
                 f"training needs two people or more, and the images show {len(crops.people)}: give "
                 "a folder per person, or --person for names that hold the person, or --teacher"
             )
-        people = np.zeros(len(crops), np.int32) if targets else crops.records["person"]
+        people = np.zeros(len(crops), np.int32) if settings.teacher else crops.records["person"]
         known = np.flatnonzero(people >= 0)
         sides = split(people[known], crops.records["photo"][known], settings.holdout, settings.seed)
         self.train, self.held_out = (known[side] for side in sides)
         self.conditions = ("clean", "masked") if crops.has_landmarks else ("clean",)
-        self.sometimes = RandomMask(settings.mask_probability, settings.mask)
-        self.always = RandomMask(1, settings.mask)
+        others = [look for look in LOOKS if settings.both_looks and look != settings.mask.look]
+        self.maskers = [
+            Masker(replace(settings.mask, look=k)) for k in [settings.mask.look, *others]
+        ]
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_targets"}
@@ -70,19 +83,35 @@ class Samples(Dataset[Any]):
         return np.load(self.targets, mmap_mode="r")
 
     def __getitem__(self, key: Key) -> tuple[Image, int | NDArray[np.float32]]:
-        index, epoch, view = key
-        record, pixels = self.crops.records[index], self.crops.pixels(index)
+        (index, epoch, view), settings = key, self.settings
+        record, bare = self.crops.records[index], self.crops.pixels(index)
         turn = 0 if epoch is None else epoch + 1
-        rng = np.random.default_rng([self.settings.seed, int(record["photo"]), turn, view])
-        if epoch is not None:
-            if self.settings.mask_probability:
-                pixels = self.sometimes(pixels, self.crops.face(index), rng)
-            if self.settings.mirror and rng.random() < 0.5:
-                pixels = np.ascontiguousarray(pixels[:, ::-1])
-            if self.settings.distort:
-                pixels = distort(pixels, rng)
-        elif view:
-            pixels = self.always(pixels, self.crops.face(index), rng)
+        rng = np.random.default_rng([settings.seed, int(record["photo"]), turn, view])
+        seen, opacity = self._masked(index, bare, settings.mask_probability if turn else view, rng)
+        pictures, points = [seen], record["landmarks"].astype(float)
+        if settings.live_teacher:
+            pictures.append(cv2.merge([bare, opacity]))
+        if turn and settings.mirror and rng.random() < 0.5:
+            pictures = [cv2.flip(picture, 1) for picture in pictures]
+            points = points[MIRROR] * (-1, 1) + (SIZE - 1, 0)
+        if turn and settings.distort:
+            move = random_move(rng)
+            pictures = [warp(picture, move, SIZE, cv2.BORDER_REPLICATE) for picture in pictures]
+            pictures[0], points = relight(pictures[0], rng), points @ move[:, :2].T + move[:, 2]
+        if settings.live_teacher:
+            return cv2.merge(pictures), points.astype(np.float32)
         if self.targets is None:
-            return pixels, int(record["person"])
-        return pixels, self._targets[index].astype(np.float32)
+            return pictures[0], int(record["person"])
+        return pictures[0], self._targets[index].astype(np.float32)
+
+    def _masked(
+        self, index: int, bare: Image, chance: float, rng: np.random.Generator
+    ) -> tuple[Image, NDArray[np.uint8]]:
+        """Return a copy of a crop, perhaps with a mask, and that mask's opacity."""
+        pixels, opacity = bare.copy(), np.zeros(bare.shape[:2], np.uint8)
+        if chance and (luck := rng.random()) < chance:
+            masker = self.maskers[int(luck / chance * len(self.maskers))]
+            with suppress(NoFaceError):  # the mask would lie outside the crop
+                covered = masker.paint(pixels, self.crops.face(index), masker.choose(rng))
+                opacity[covered.box] = covered.opacity
+        return pixels, opacity

@@ -11,11 +11,12 @@ from maskgen.models.cbam import checkpoint
 from maskgen.models.cbam.onnx_export import export_onnx, require_onnx
 from maskgen.recognition.settings import DataSettings, TrainSettings, check_together
 from maskgen.recognition.training.crops import Crops
+from maskgen.recognition.training.distil.live import LiveTeacher
+from maskgen.recognition.training.distil.teacher import Teacher, cached_targets, load_teacher
 from maskgen.recognition.training.loop import SIGNED, History, Trainer, check_unused, read_history
 from maskgen.recognition.training.processes import join
 from maskgen.recognition.training.run import Run
 from maskgen.recognition.training.samples import Samples
-from maskgen.recognition.training.teacher import Teacher, cached_targets
 
 
 @dataclass(frozen=True)
@@ -89,20 +90,22 @@ def train(
             teacher = settings.teacher and Teacher.load(settings.teacher, device)
             shared = Path(cache) if cache else None
             crops = run.align(Path(images), shared, jobs, progress, finished=bool(history))
-            targets = (
-                cached_targets(crops, teacher, jobs, progress) if teacher and not history else None
-            )
-            return crops, targets, history
+            if not teacher or history or settings.live_teacher:
+                return crops, None, history
+            return crops, cached_targets(crops, teacher, jobs, progress), history
 
         crops, targets, history = processes.once(prepare)
         if history is None:
-            used = settings
+            live, size = None, settings.architecture.embedding
             if targets:
                 size = np.load(targets, mmap_mode="r").shape[1]
-                used = replace(
-                    settings, architecture=replace(settings.architecture, embedding=size)
+            elif settings.teacher:
+                live = LiveTeacher(
+                    load_teacher(settings.teacher, device), settings, crops, processes.device
                 )
-            trainer = Trainer(Samples(crops, used, targets), used, out, processes, jobs)
+                size = len(live.mean)
+            used = replace(settings, architecture=replace(settings.architecture, embedding=size))
+            trainer = Trainer(Samples(crops, used, targets), used, out, processes, jobs, live)
             processes.once(lambda: run.begin(crops))
             history = trainer.run(progress)
         if exports and not processes.rank:

@@ -33,10 +33,15 @@ def source_name(spec: str) -> str:
     return f"sha256:{file_digest(path)}" if (path := model_file(spec)) else spec
 
 
+def load_teacher(spec: str, device: str) -> Embedder:
+    """Load a model on the student's device, unless it has only the CPU to run on."""
+    return load_model(spec, "cpu" if spec == "dlib" else device)
+
+
 @lru_cache(maxsize=1)
 def _model(spec: str, device: str, name: str) -> Embedder:
     """Load once in each process. `name` changes when the file does."""
-    return load_model(spec, device)
+    return load_teacher(spec, device)
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,7 @@ class Teacher:
     @classmethod
     def load(cls, spec: str, device: str) -> "Teacher":
         """Check now, before any long job, that the model loads."""
-        device = "cpu" if spec == "dlib" else device
-        load_model(spec, device)
+        load_teacher(spec, device)
         return cls(spec, device, source_name(spec))
 
     def embed(self, crops: list[NDArray[np.uint8]]) -> NDArray[np.float32]:
@@ -122,7 +126,9 @@ def cached_targets(crops: Crops, teacher: Teacher, jobs: int | None, progress: P
         for start in range(0, len(crops), SHARD_RESULTS):
             yield Task(Item("", b""), str(start), min(SHARD_RESULTS, len(crops) - start))
 
-    execution = Execution(jobs if pick_device(teacher.device).type == "cpu" else 1)
+    execution = Execution(
+        jobs if teacher.spec == "dlib" or pick_device(teacher.device).type == "cpu" else 1
+    )
     run_job(folder, _Embed(teacher, crops.folder, crops.digest), tasks, execution, progress)
     _model.cache_clear()
     return folder.path / _TARGETS
