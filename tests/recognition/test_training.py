@@ -301,7 +301,9 @@ def test_the_recipe_runs_from_chips_to_a_model_card(tmp_path, portrait, face):
     chip = warp(portrait, similarity(face.five_points, CHIP_POINTS * 224 / 150), 224)
     for number in range(10):
         write_image(tmp_path / "chips" / f"{number}.jpg", chip // 2 + 10 * number)
-    checkpoint.save(start := tmp_path / "start.safetensors", loop.checkpoint.Network(TINY), {"steps": 1})
+    checkpoint.save(
+        start := tmp_path / "start.safetensors", loop.checkpoint.Network(TINY), {"steps": 1}
+    )
     recipe = Path(__file__).parents[2] / "recipes" / "reference_model.py"
     words = [recipe, tmp_path / "chips", "-o", tmp_path / "run", "--init", start, "--epochs", 1]
     subprocess.run([sys.executable, *map(str, [*words, *WORDS])], check=True)

@@ -30,8 +30,7 @@ def blend(stack: Tensor, points: Tensor, share: float, generator: torch.Generato
         return functional.grid_sample(pictures, places, padding_mode="border", align_corners=False)
 
     order = (points[:, NOSE_TIP, 0] - points[:, :17, 0].mean(1)).argsort()  # by the head's turn
-    neighbours = (torch.arange(count, device=device) ^ 1).clamp(max=count - 1)
-    partner = order[neighbours][order.argsort()]
+    partner = torch.cat([order[1:], order[-2:-1]])[order.argsort()]
     chosen = (uniform(1, 1, 1) < share).float()
 
     nodes = (_grid(_CELLS, device).view(1, -1, 1, 2) + 1) * (side / 2) - 0.5

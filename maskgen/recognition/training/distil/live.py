@@ -103,7 +103,7 @@ class LiveTeacher:
         seen, bare, opacity = stack.split(3, 1)
         vectors, *maps = self._run(bare)
         lesson = [seen.contiguous(memory_format=torch.channels_last), vectors - self.mean]
-        hidden = functional.avg_pool2d(opacity / 255, 9, 1, 4) if self.grids else opacity
+        hidden = functional.avg_pool2d(opacity / 255, 9, 1, 4, count_include_pad=False)
         hidden = _sample(hidden, self.frame)
         for placed, (mean, scale), (_, grid) in zip(
             self._placed(maps), self.scales, self.grids, strict=True
