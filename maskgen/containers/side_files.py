@@ -4,9 +4,12 @@ import re
 import zlib
 from contextlib import suppress
 
+import numpy as np
+
 from maskgen.containers.items import Item, split_key
 from maskgen.errors import UnreadableError
-from maskgen.images import open_header
+from maskgen.faces import find_face
+from maskgen.images import Image, decode, open_header
 
 _TEXT = re.compile(
     r"|txt|text|md|rst|bib|cff|csv|tsv|json[l5]?|ndjson|xml|ya?ml|toml|lst|list|md5|sha\d+"
@@ -18,11 +21,11 @@ _MAX_VECTOR_BYTES = 2**15
 _PIXEL_ARRAY = re.compile(rb"u1'|'shape': [^)]*\d\d, [^)]*\d\d")  # bytes, or two long axes
 _BINARY = re.compile(rb"[\0-\x08\x0e-\x19]")
 _BASE64_PICTURE = re.compile(rb"/9j\\?/[24-7]|iVBORw0KGgo|data:(image|video)/")
-_MAP_WORDS = re.compile(
-    r"(?<![a-z])(depth|disp(arity)?|seg(m|mentation)?|semantic|pars(e|ing)|normals?|flow|uv|heat)"
-    r"(map)?(?![a-z])"
+_ONE_VALUE = "depth|disp(arity)?|seg(m|mentation)?|semantic|pars(e|ing)|heat"
+_MAP_WORDS = re.compile(rf"(?<![a-z])({_ONE_VALUE}|normals?|flow|uv)(map)?(?![a-z])")
+_GREY_MAP_WORDS = re.compile(
+    rf"(?<![a-z])({_ONE_VALUE}|labels?|mask|matte|alpha|trimap)(map)?(?![a-z])"
 )
-_GREY_MAP_WORDS = re.compile(r"(?<![a-z])(labels?|mask|matte|alpha|trimap)(?![a-z])")
 _GREY_PHOTO_WORDS = re.compile(r"(?<![a-z])(n?ir|infra|therm|gr[ae]y|mono|raw)")
 
 
@@ -63,18 +66,29 @@ def _holds_measurements(item: Item) -> bool:
 
 
 def _is_map(item: Item) -> bool:
-    """A map is named as one, or is too plain to be a photo: it packs into a bit for each pixel."""
+    """Tell a map by its pixels. A name is never enough, since a photo may be called `normal`."""
     extensions = split_key(item.name)[1].lower()
-    if _MAP_WORDS.search(extensions):
-        return True
+    named, named_grey = _MAP_WORDS.search(extensions), _GREY_MAP_WORDS.search(extensions)
     with suppress(UnreadableError):
         header = open_header(data := item.read())
-        if _GREY_MAP_WORDS.search(extensions) and "RGB" not in header.mode:
+        if named_grey and header.mode in ("1", "L", "LA", "P"):
             return True
-        if header.mode[0] in "IF" and not _GREY_PHOTO_WORDS.search(extensions):  # 16 bits or more
-            return True
+        if header.mode[0] in "IF" and (named or not _GREY_PHOTO_WORDS.search(extensions)):
+            return True  # 16 bits or more
         if header.format in ("PNG", "BMP", "PPM", "TIFF"):
             packed = data if header.format == "PNG" else zlib.compress(data, 1)
             lossless = "jpeg" not in str(header.info.get("compression"))
-            return lossless and 8 * (len(packed) - 1024) < header.width * header.height
+            if lossless and 8 * (len(packed) - 1024) < header.width * header.height:
+                return True  # too plain for a photo: it packs into a bit for each pixel
+        if named:
+            pixels = decode(data).pixels
+            is_grey = named_grey and (pixels == pixels[..., :1]).all()
+            return bool(is_grey or _holds_normals(pixels) or find_face(pixels) is None)
     return False
+
+
+def _holds_normals(pixels: Image) -> bool:
+    """Tell whether the colours are vectors of length 1, apart from the background's greys."""
+    vectors = pixels[::4, ::4].reshape(-1, 3) / 127.5 - 1
+    errors = np.abs(np.linalg.norm(vectors[np.ptp(vectors, axis=1) > 0.1], axis=1) - 1)
+    return len(errors) > len(vectors) / 20 and bool(np.quantile(errors, 0.75) < 0.05)
