@@ -1,6 +1,8 @@
 """Cross-validated accuracy and ROC measures, all exact."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,6 +11,8 @@ from maskgen.benchmark.settings import MAX_FOLDS
 from maskgen.errors import MaskgenError
 
 Floats = NDArray[np.float64]
+
+_MOST_CELLS = 2**16  # of the histogram: bins, times folds, times two
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +55,9 @@ class Metrics:
 
 def check_folds(same: NDArray[np.bool_], folds: NDArray[np.integer]) -> NDArray[np.intp]:
     """Refuse folds that can't give an accuracy. Return each fold's size."""
-    if len(folds) == 0 or folds.min() < 0 or not 1 <= folds.max() < MAX_FOLDS:
+    if not 2 <= (count := int(folds.max(initial=0)) + 1) <= MAX_FOLDS or folds.min() < 0:
         raise MaskgenError(f"scoring needs from 2 to {MAX_FOLDS} folds, with pairs of both kinds")
-    counts = np.array(
-        [np.bincount(folds[kind], minlength=folds.max() + 1) for kind in (~same, same)]
-    )
+    counts = np.bincount(_kinds(same, folds), minlength=2 * count).reshape(-1, 2).T
     if not counts.all():
         kind, fold = np.argwhere(counts == 0)[0]
         raise MaskgenError(
@@ -80,29 +82,26 @@ def compute_metrics(scores: ArrayLike, same: ArrayLike, folds: ArrayLike) -> Met
     if not np.isfinite(values).all():
         raise MaskgenError(f"{(~np.isfinite(values)).sum()} scores are NaN or infinite")
 
-    order = values.argsort()
-    ranked, is_same, fold_of = values[order], same[order], folds[order]
-    others = (fold_of != fold for fold in range(len(sizes)))
-    thresholds = np.array([_best_threshold(ranked[rows], is_same[rows]) for rows in others])
-    thresholds = thresholds.clip(ranked[0] - 1, ranked[-1] + 1)
-    correct = (values >= thresholds[folds]) == same
-
-    # The ROC curve, from the highest threshold down, in counts of false and true accepts.
-    negatives, positives = _passed(ranked, is_same)[1:]
-    count = int(negatives[-1])
-    false, tar = count - negatives[::-1], 1 - positives[::-1] / positives[-1]
-    far = false / count
+    thresholds = _best_thresholds(values, same, folds, len(sizes))
+    correct = (values >= thresholds.take(folds)) == same
+    negatives, positives = values.compress(~same), values.compress(same)
+    negatives.sort()
+    positives.sort()
+    count = len(negatives)
 
     def accepted(allowed: ArrayLike) -> Floats:
-        return tar[np.searchsorted(false, np.asarray(allowed), side="right") - 1]
+        """Return the best true accept rate with at most so many false accepts."""
+        place = count - 1 - np.asarray(allowed, np.intp)
+        bar = np.where(place < 0, -np.inf, negatives[place])
+        return 1 - positives.searchsorted(bar, "right") / len(positives)
 
     steps = np.unique(np.r_[0, np.geomspace(1, count, 200), np.linspace(0, count, 100)].round())
     return Metrics(
-        folds=100 * np.bincount(folds, correct) / sizes,
+        folds=100 * (1 - np.bincount(folds.compress(~correct), minlength=len(sizes)) / sizes),
         thresholds=thresholds,
         correct=correct,
-        auc=float(np.diff(far) @ (tar[1:] + tar[:-1]) / 2),
-        eer=100 * float(np.interp(1, far + tar, far)),
+        auc=_area(negatives, positives),
+        eer=100 * _equal_error(negatives, positives),
         tar_at_far={
             1 / 10**power: 100 * float(accepted(count // 10**power))
             for power in range(1, len(str(count)))
@@ -111,17 +110,74 @@ def compute_metrics(scores: ArrayLike, same: ArrayLike, folds: ArrayLike) -> Met
     )
 
 
-def _passed(ranked: Floats, same: NDArray[np.bool_]) -> tuple[NDArray[np.intp], ...]:
-    """Return each cut between unequal sorted scores, and the negatives and positives below it."""
-    cuts = np.flatnonzero(np.r_[True, ranked[1:] > ranked[:-1], True])
-    positives = np.r_[0, same.cumsum()][cuts]
-    return cuts, cuts - positives, positives
+def _kinds(same: NDArray[np.bool_], folds: NDArray[np.integer]) -> NDArray[np.uint8]:
+    """Number each fold's negatives and then its positives."""
+    return 2 * folds.astype(np.uint8) + same
 
 
-def _best_threshold(ranked: Floats, same: NDArray[np.bool_]) -> float:
+def _best_thresholds(
+    values: Floats, same: NDArray[np.bool_], folds: NDArray[np.integer], count: int
+) -> Floats:
+    """Return, for each fold, the lowest threshold with the best accuracy on the others.
+
+    A rising threshold gains one for each negative that it passes, and loses one for each positive.
+    A histogram bounds that gain in each bin, so only the bins that could win are sorted.
+    """
+    low, high = values.min(), values.max()
+    size = min(len(values) // 32 + 1, _MOST_CELLS // (2 * count))
+    scaled = values - low
+    scaled *= (size - 1) / max(high - low, 1e-30)
+    bins = scaled.astype(np.uint16)
+    own = np.bincount(bins * np.uint16(2 * count) + _kinds(same, folds), minlength=size * count * 2)
+    own = own.reshape(size, count, 2)
+    negatives, positives = (own.sum(axis=1, keepdims=True) - own).T
+    gains = (negatives - positives).cumsum(axis=1)
+    hopeful = gains + positives >= np.maximum(gains.max(axis=1, keepdims=True), 0)
+    first, last = size, 0
+    for could_win, sizes in zip(hopeful, negatives + positives, strict=True):
+        filled = np.flatnonzero(sizes)  # a threshold also needs the scores on either side of it
+        start, end = np.flatnonzero(could_win[filled])[[0, -1]]
+        first, last = (
+            min(first, int(filled[max(start - 1, 0)])),
+            max(last, int(filled[: end + 2][-1])),
+        )
+    near = np.flatnonzero((bins >= first) & (bins <= last))
+    near = near[values[near].argsort()]
+    ranked, is_same, fold_of = values[near], same[near], folds[near]
+    others = (fold_of != fold for fold in range(count))
+    return np.clip(
+        [_best_cut(ranked.compress(rows), is_same.compress(rows)) for rows in others],
+        low - 1,
+        high + 1,
+    )
+
+
+def _best_cut(ranked: Floats, same: NDArray[np.bool_]) -> float:
     """Return the lowest threshold with the best accuracy, midway between two sorted scores."""
-    cuts, negatives, positives = _passed(ranked, same)
-    cut = cuts[(negatives - positives).argmax()]
+    cuts = np.flatnonzero(np.r_[True, ranked[1:] > ranked[:-1], True])
+    cut = cuts[(cuts - 2 * np.r_[0, same.cumsum()][cuts]).argmax()]
     if cut in (0, len(ranked)):
         return np.inf if cut else -np.inf
     return float(ranked[cut - 1] + ranked[cut]) / 2
+
+
+def _area(negatives: Floats, positives: Floats) -> float:
+    """Return the chance that a positive outscores a negative. A tie counts half."""
+    below = negatives.searchsorted(positives)
+    tied = negatives.take(below, mode="clip") == positives
+    ties = negatives.searchsorted(positives[tied], "right") - below[tied]
+    return float((below.sum() + ties.sum() / 2) / len(negatives) / len(positives))
+
+
+def _equal_error(negatives: Floats, positives: Floats) -> float:
+    """Return the rate at which the ROC curve's false accepts equal its false rejects."""
+
+    def rates(bar: float, side: Literal["left", "right"] = "right") -> tuple[float, float]:
+        rejects = positives.searchsorted(bar, side) / len(positives)
+        return rejects, rejects + negatives.searchsorted(bar, side) / len(negatives)
+
+    # The curve crosses as the threshold passes one score, of either kind.
+    places = ((s, bisect_left(s, 1, key=lambda bar: rates(bar)[1])) for s in (negatives, positives))
+    bar = min(scores[place] for scores, place in places if place < len(scores))
+    rejects, sums = zip(rates(bar, "left"), rates(bar), strict=True)
+    return float(np.interp(1, sums, rejects))

@@ -19,6 +19,7 @@ def scored_pairs(draw):
     same = np.r_[[True] * 10, [False] * 10, rng.random(count - 20) < draw(st.floats(0.1, 0.9))]
     scores = rng.normal(same * draw(st.sampled_from([-1, 0, 1, 9])), 1)
     scores = scores.round(draw(st.sampled_from([-2, 0, 1, 6]))).astype(np.float32)
+    scores[-1] *= draw(st.sampled_from([1, 1, 30]))  # an outlier leaves most bins empty
     return scores.astype(float), same, np.arange(count) % 10
 
 
