@@ -1,6 +1,8 @@
 """dlib's HOG detector and 68-point model, as the MLFW paper uses them."""
 
 import threading
+import zlib
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
@@ -10,6 +12,8 @@ from typing import Any
 from maskgen.errors import MaskgenError, require
 from maskgen.faces.face import Face
 from maskgen.images import Image
+
+PREDICTOR = "shape_predictor_68_face_landmarks.dat"
 
 _MOST_PIXELS_DOUBLED = 4e6
 _REINSTALL = "pip install --force-reinstall face-recognition-models"
@@ -32,12 +36,21 @@ def model_path(name: str) -> str:
     return str(package.locate_file(f"face_recognition_models/models/{name}"))
 
 
+def read_model(name: str, crc32: int) -> bytes:
+    """Return a model file's bytes, which must have this checksum."""
+    path = model_path(name)
+    with suppress(OSError):
+        if zlib.crc32(data := Path(path).read_bytes()) == crc32:
+            return data
+    raise MaskgenError(f"{path} is missing or damaged: run {_REINSTALL}")
+
+
 @cache
-def load(kind: str, name: str) -> Any:
-    """Load a model file into the dlib class of this name, once."""
-    build, path = getattr(library(), kind), model_path(name)
+def predictor() -> Any:
+    """Load the 68-point model, once."""
+    build, path = library().shape_predictor, model_path(PREDICTOR)
     try:
-        if path.isascii() or kind != "shape_predictor":
+        if path.isascii():
             return build(path)
         model = build.__new__(build)  # on Windows, dlib cannot open a path with other characters
         model.__setstate__((Path(path).read_bytes(),))
@@ -53,7 +66,7 @@ def _detector() -> Any:
 
 def detect(image: Image) -> list[Face]:
     """Return the faces that HOG finds at twice the picture's size, with their 68 points."""
-    predict = load("shape_predictor", "shape_predictor_68_face_landmarks.dat")
+    predict = predictor()
     image = image.copy()  # dlib takes only whole, writable arrays
     with _scanning:
         boxes = _detector()(image, int(image.size / 3 <= _MOST_PIXELS_DOUBLED))

@@ -11,8 +11,6 @@ from maskgen import FindSettings, MaskgenError, find_face, find_faces
 from maskgen.faces import dlib_models, mtcnn
 from maskgen.faces.search import NO_SUBJECT, search
 
-PREDICTOR = "shape_predictor", "shape_predictor_68_face_landmarks.dat"
-
 
 @pytest.fixture
 def dlib():
@@ -28,7 +26,7 @@ def settings(request):
 def test_hog_is_plain_dlib(dlib, portrait):
     photo = portrait[:250, 100:350].copy()
     (box,) = dlib.get_frontal_face_detector()(photo, 1)
-    shape = dlib.shape_predictor(dlib_models.model_path(PREDICTOR[1]))(photo, box)
+    shape = dlib.shape_predictor(dlib_models.model_path(dlib_models.PREDICTOR))(photo, box)
     found = find_face(photo, FindSettings(detector="hog"))
     assert found.box == (box.left(), box.top(), box.right(), box.bottom())
     assert found.landmarks.tolist() == [[p.x, p.y] for p in shape.parts()]
@@ -84,25 +82,25 @@ def test_a_tiny_or_empty_picture_has_no_face(shape, settings):
 
 @pytest.mark.parametrize("name", ["cut.dat", "José.dat"])
 def test_a_damaged_dlib_model_is_named(dlib, tmp_path, monkeypatch, name):
-    with open(dlib_models.model_path(PREDICTOR[1]), "rb") as whole:  # noqa: PTH123
+    with open(dlib_models.model_path(dlib_models.PREDICTOR), "rb") as whole:  # noqa: PTH123
         (tmp_path / name).write_bytes(whole.read(300_000))
     monkeypatch.setattr(dlib_models, "model_path", lambda _: str(tmp_path / name))
     with pytest.raises(
         MaskgenError, match=f"{name} is missing or damaged.*face-recognition-models"
     ):
-        dlib_models.load.__wrapped__(*PREDICTOR)
+        dlib_models.predictor.__wrapped__()
 
 
 def test_dlibs_model_loads_from_any_path(dlib, portrait, tmp_path, monkeypatch):
-    plain, box = dlib_models.load(*PREDICTOR), dlib.rectangle(180, 80, 270, 170)
-    (path := tmp_path / "José.dat").symlink_to(dlib_models.model_path(PREDICTOR[1]))
+    plain, box = dlib_models.predictor(), dlib.rectangle(180, 80, 270, 170)
+    (path := tmp_path / "José.dat").symlink_to(dlib_models.model_path(dlib_models.PREDICTOR))
     monkeypatch.setattr(dlib_models, "model_path", lambda _: str(path))
-    odd = dlib_models.load.__wrapped__(*PREDICTOR)
+    odd = dlib_models.predictor.__wrapped__()
     assert str(odd(portrait.copy(), box).parts()) == str(plain(portrait.copy(), box).parts())
 
 
 def test_hog_without_dlib_names_the_extra(portrait, monkeypatch):
     monkeypatch.setitem(sys.modules, "dlib", None)
-    dlib_models.load.cache_clear()
+    dlib_models.predictor.cache_clear()
     with pytest.raises(MaskgenError, match=r"\[dlib\]"):
         find_face(portrait, FindSettings(detector="hog"))

@@ -16,6 +16,7 @@ from maskgen.benchmark.datasets.alignment import Located
 from maskgen.errors import MaskgenError, SettingsError
 from maskgen.faces import dlib_models
 from maskgen.images import Photo
+from maskgen.models.adapters.dlib_model import WEIGHTS
 from maskgen.models.adapters.input_range import RANGES
 from maskgen.models.adapters.network_input import wrap_network
 from maskgen.models.cbam import checkpoint_file
@@ -236,6 +237,11 @@ def test_dlib_gets_the_chip_that_dlib_would_cut(portrait, face):
     ours = Located(Photo(portrait), face.five_points, "landmarks").framed(model.size, model.points)
     first, second = model(np.stack([ours, theirs]))
     assert np.linalg.norm(first - second) < 0.2  # two people are 0.6 or more apart
+    network = dlib.face_recognition_model_v1(dlib_models.model_path(WEIGHTS))
+    assert second == pytest.approx(np.array(network.compute_face_descriptor(theirs)), abs=1e-5)
+    assert model(np.stack([theirs] * 5)) == pytest.approx(np.stack([second] * 5), abs=1e-5)
+    with pytest.raises(MaskgenError, match="missing or damaged"):
+        dlib_models.read_model(WEIGHTS, 0)
 
 
 @pytest.mark.parametrize(
