@@ -1,7 +1,8 @@
 """Failures that the user can act on."""
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
 
 
@@ -27,11 +28,27 @@ def some(items: Sequence[object], limit: int = 5) -> str:
     return ", ".join(map(str, items[:limit])) + rest
 
 
-def is_out_of_memory(error: Exception) -> bool:
-    """Tell whether Python, OpenCV or torch could not allocate memory."""
-    causes = "Insufficient memory", "can't allocate memory", "CUDA out of memory"
+def is_out_of_memory(error: BaseException) -> bool:
+    """Tell whether Python, OpenCV or torch could not allocate memory, on any device."""
+    causes = (
+        "Insufficient memory", "can't allocate memory", "Allocator: not enough memory",
+        "CUDA out of memory", "CUDA error: out of memory", "STATUS_ALLOC_FAILED",
+        "MPS backend out of memory",
+    )  # fmt: skip
     ours = isinstance(error, MaskgenError)
     return isinstance(error, MemoryError) or (not ours and any(c in str(error) for c in causes))
+
+
+@contextmanager
+def out_of_memory(message: str) -> Iterator[None]:
+    """Report a lack of memory as such, also where a reader has taken it for a damaged file."""
+    try:
+        yield
+    except Exception as error:
+        cause = error.__cause__ if isinstance(error, MaskgenError) else error
+        if cause and is_out_of_memory(cause):
+            raise MaskgenError(f"out of memory {message}") from cause
+        raise
 
 
 def require(module: str, extra: str) -> ModuleType:

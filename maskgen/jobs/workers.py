@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 WORKER_WAIT_SECONDS = 120
 
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
+_ONE_THREAD["LOKY_MAX_CPU_COUNT"] = "1"  # `usable_cores` in a worker, which sizes thread pools
 _DIED = "a worker died, most often for lack of memory: try fewer --jobs"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from maskgen.errors import SettingsError
+from maskgen.errors import SettingsError, out_of_memory
 from maskgen.models import hub
 from maskgen.models.adapters.dlib_model import load_dlib
 from maskgen.models.adapters.facenet_model import FACENETS, load_facenet
@@ -70,7 +70,8 @@ def load_model(
     (112, 112)
     """
     check_device(device)
-    model = _load(spec, device, preprocessing or Preprocessing(), mixed_precision)
+    with out_of_memory(f"while loading {spec}: free some, or choose another --device"):
+        model = _load(spec, device, preprocessing or Preprocessing(), mixed_precision)
     if not str(spec).startswith(hub.PREFIX):
         return model
     _, name, revision = hub.download(str(spec), SUFFIXES)

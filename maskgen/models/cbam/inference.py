@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from maskgen.models.cbam.network import Network
-from maskgen.models.device import without_tf32
+from maskgen.models.device import memory_format, without_tf32
 
 BATCHES = {"cpu": 32}  # small enough for a CPU's cache; other devices take 256
 
@@ -28,8 +28,9 @@ def half_precision(device: torch.device) -> torch.dtype | None:
 
 
 def as_batch(faces: Tensor, device: torch.device) -> Tensor:
-    """View (N, H, W, 3) pixels as (N, 3, H, W) on the device, which leaves them channels-last."""
-    return faces.to(device, non_blocking=device.type == "cuda").permute(0, 3, 1, 2)
+    """View (N, H, W, 3) pixels as (N, 3, H, W) on the device, in the layout that suits it."""
+    batch = faces.to(device, non_blocking=device.type == "cuda").permute(0, 3, 1, 2)
+    return batch.contiguous(memory_format=memory_format(device))
 
 
 def _fold(module: nn.Module) -> None:
@@ -53,7 +54,7 @@ class Scorer:
         self.device = device
         self.network = copy.deepcopy(network).eval().requires_grad_(False)
         _fold(self.network)
-        self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
         dtype = (half_precision(device) if half else None) or torch.float32
         self.precision = str(dtype).removeprefix("torch.")
         for part in self.network.children():

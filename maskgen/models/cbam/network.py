@@ -13,6 +13,7 @@ from maskgen.models.cbam.attention import BAM, CBAM, SE, Attention
 from maskgen.models.cbam.checkpoint_file import cell_centres, input_size, window
 
 IMAGENET_REPOSITORY = "timm/resnet50.a1_in1k"
+IMAGENET_REVISION = "767268603ca0cb0bfe326fa87277f19c419566ef"
 MEAN = (123.675, 116.28, 103.53)  # ImageNet's, for pixels from 0 to 255
 STD = (58.395, 57.12, 57.375)
 _WEIGHT, _GAIN = 0.04, 0.4  # the usual sizes of a convolution's weights and of a block's last scale
@@ -183,7 +184,8 @@ def imagenet_weights() -> Path:
     """Return the file of the ImageNet start, downloading it (100 MB) the first time."""
     hub = require("huggingface_hub", extra="torch")
     try:
-        return Path(hub.hf_hub_download(IMAGENET_REPOSITORY, "model.safetensors"))
+        name = "model.safetensors"
+        return Path(hub.hf_hub_download(IMAGENET_REPOSITORY, name, revision=IMAGENET_REVISION))
     except Exception as error:  # the hub raises its HTTP client's errors as well as its own
         raise MaskgenError(
             f"cannot download {IMAGENET_REPOSITORY} ({type(error).__name__}): fetch its "
