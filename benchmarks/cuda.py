@@ -19,11 +19,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from cuda_checks import CHECKS, SKIPPED, TIMINGS, Skip, write_people
+from cuda_checks import CHECKS, TIMINGS
+from cuda_checks.common import Skip, write_people
 
 from maskgen.jobs.workers import usable_cores
 
-ROOT = Path(__file__).resolve().parents[1]
+HERE = Path(__file__).resolve().parent
+SKIPPED = 77
 
 
 class Row(NamedTuple):
@@ -46,7 +48,7 @@ def run_apart(name: str, work: Path, options: argparse.Namespace) -> Row:
     """Run one check in a new process, and print the end of its output if it fails."""
     (folder := work / name).mkdir()
     log, started = (options.logs or work) / f"{name}.log", time.monotonic()
-    paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    paths = os.pathsep.join(filter(None, [str(HERE), str(HERE.parent), os.getenv("PYTHONPATH")]))
     threads = {"OMP_NUM_THREADS": "1"} if name in CHECKS else {}
     with log.open("w") as output:
         process = subprocess.Popen(
