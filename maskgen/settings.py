@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
@@ -11,12 +11,16 @@ from maskgen.errors import SettingsError
 
 LOOKS = ("natural", "paper")
 WEARS = ("correct", "below-nose", "chin")
+BARE = "none"
+"""The `wear` of a face that is left without a mask."""
+CLASSES = (*WEARS, "no-mask")
+"""What a face is labelled as."""
 COVERAGES = ("low", "medium", "high")
 DETECTORS = ("builtin", "hog", "mtcnn")
 FACES = ("main", "all")
 METRICS = ("cosine", "euclidean")
 
-TemplateChoice = int | str | Path | Sequence[str | Path]
+TemplateChoice = int | str | Path | Sequence[int | str | Path]
 
 
 def check_range(name: str, value: float, low: float, high: float, whole: bool = False) -> None:
@@ -37,7 +41,8 @@ class MaskSettings:
     """How masks are chosen and drawn.
 
     Attributes:
-        templates: a count of built-in templates; or names, PNG files and folders of templates.
+        templates: any of a count of built-in templates, their names and shapes, and PNG files and
+            folders of templates.
         alpha: how closely the mask follows the lightness of the face, from 0 to 1.
         blur: Gaussian kernel of the mask's boundary, in pixels of the working size. Odd, or 0.
         work_size: the size to which a 250-pixel LFW photo is enlarged for drawing. Other photos
@@ -45,8 +50,8 @@ class MaskSettings:
         face_jitter: largest random shift of the point at the top of the face, in eye distances.
         mask_jitter: the same for the point at the top of the template.
         look: "paper" is the MLFW paper's four steps; "natural" is a 3D mask in the photo's light.
-        wear: "correct", "below-nose", "chin", or a weighted mix such as "correct=8,chin=2".
-        color: recolour the fabric: "#rrggbb", or "random".
+        wear: "correct", "below-nose", "chin", "none", or a weighted mix such as "correct=8,chin=2".
+        color: recolour the fabric: "#rrggbb", a CSS name, "random", or a list or weighted mix.
         pattern: print this image on the fabric.
         coverage: the height on the nose: "low", "medium", "high", or a weighted mix.
 
@@ -62,13 +67,15 @@ class MaskSettings:
     mask_jitter: float = 0.04
     look: str = "natural"
     wear: str = "correct"
-    color: str | None = None
+    color: str | Sequence[str] | None = None
     pattern: str | Path | None = None
     coverage: str = "medium"
 
     def __post_init__(self) -> None:
         if isinstance(self.templates, list):
             object.__setattr__(self, "templates", tuple(self.templates))
+        if isinstance(self.color, list | tuple):
+            object.__setattr__(self, "color", ",".join(map(str, self.color)))
         check_range("alpha", self.alpha, 0, 1)
         check_range("blur", self.blur, 0, 51, whole=True)
         if self.blur and self.blur % 2 == 0:
@@ -77,30 +84,55 @@ class MaskSettings:
         check_range("face jitter", self.face_jitter, 0, 0.3)
         check_range("mask jitter", self.mask_jitter, 0, 0.15)
         check_choice("look", self.look, LOOKS)
-        _ = self.wear_shares, self.coverage_shares
-        if self.color is not None:
-            if not re.fullmatch(r"random|#?([0-9a-fA-F]{3}){1,2}", str(self.color)):
-                raise SettingsError(f"color must be like #3366cc, or random, not {self.color!r}")
-            if self.pattern is not None:
-                raise SettingsError("give a color or a pattern, not both")
+        _ = self.wear_shares, self.coverage_shares, self.color_shares
+        if self.color is not None and self.pattern is not None:
+            raise SettingsError("give a color or a pattern, not both")
 
     @property
     def wear_shares(self) -> dict[str, float]:
         """The probability of each way of wearing."""
-        return _shares("wear", self.wear, WEARS)
+        return _shares("wear", self.wear, (*WEARS, BARE))
 
     @property
     def coverage_shares(self) -> dict[str, float]:
         """The probability of each height on the nose."""
         return _shares("coverage", self.coverage, COVERAGES)
 
+    @property
+    def color_shares(self) -> dict[str, float]:
+        """The probability of each dye: "#rrggbb" or "random". It is empty if there is none."""
+        return {} if self.color is None else _shares("color", self.color, ("navy", "white"), _dye)
 
-def _shares(setting: str, mix: str, choices: Sequence[str]) -> dict[str, float]:
-    """Read a choice, or a weighted mix of choices."""
+
+def check_worn(settings: MaskSettings, instead: str) -> None:
+    """Refuse `wear="none"` in a job that counts each face that it draws on as masked."""
+    if settings.wear_shares.get(BARE):
+        raise SettingsError(f"--wear {BARE} would pass bare faces off as masked: use {instead}")
+
+
+def _dye(name: str) -> str:
+    from PIL.ImageColor import colormap, getrgb
+
+    if (name := name.lower()) == "random":
+        return name
+    if re.fullmatch(r"#?([0-9a-f]{3}){1,2}", name):
+        name = "#" + name.removeprefix("#")
+    elif name not in colormap:
+        raise SettingsError(f"color must be like #3366cc, a CSS name, or random, not {name!r}")
+    return "#" + bytes(getrgb(name)).hex()
+
+
+def _shares(
+    setting: str, mix: object, choices: Sequence[str], read: Callable[[str], str] | None = None
+) -> dict[str, float]:
+    """Read a choice, or a weighted mix. Where `read` checks each name, `choices` are examples."""
     weights: dict[str, float] = {}
     for part in str(mix).split(","):
         name, *weight = (word.strip() for word in re.split("[=:]", part, maxsplit=1))
-        check_choice(setting, name, choices)
+        if read:
+            name = read(name)
+        else:
+            check_choice(setting, name, choices)
         try:
             weights[name] = weights.get(name, 0) + (float(weight[0]) if weight else 1)
         except ValueError:

@@ -12,6 +12,7 @@ from maskgen.settings import (
     MaskSettings,
     check_choice,
     check_range,
+    check_worn,
 )
 
 PROTOCOLS = ("paper", "random", "probe", "both", "clean")
@@ -43,6 +44,7 @@ class BuildSettings:
 
     def __post_init__(self) -> None:
         check_choice("protocol", self.protocol, PROTOCOLS)
+        check_worn(self.mask, "--protocol")
         check_choice("detector", self.detector, DETECTORS)
         check_range("seed", self.seed, -(2**63), 2**63, whole=True)
 

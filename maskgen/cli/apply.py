@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from maskgen.cli import options
-from maskgen.dataset.settings import FORMATS, NO_FACE, ApplySettings
+from maskgen.dataset.settings import FORMATS, LABEL_MAPS, NO_FACE, SAME_MASK, ApplySettings
 from maskgen.jobs.settings import Execution
-from maskgen.settings import FACES, FindSettings, MaskSettings
+from maskgen.settings import CLASSES, FACES, FindSettings, MaskSettings
 
 if TYPE_CHECKING:
     from maskgen.jobs.job import Summary
 
 _SHEET = "contact_sheet.png"
 _NOTES = {
-    "unmasked": "left unmasked by --probability",
+    "unmasked": "carried through with no mask drawn",
+    "already_masked": "faces wear a mask already, and got no second one: --remask draws it",
     "no_face": "with no face",
     "not_aligned": "of those are not aligned crops: leave out --aligned",
     "no_subject": "of those show a bystander, but their subject could not be fitted",
@@ -56,6 +57,13 @@ def _parse_shard(context: click.Context, _: Any, text: str | None) -> tuple[int,
 @options.mask_options()
 @click.option("--variants", type=int, show_default="1", help="Masked copies of each photo.")
 @click.option("--probability", default=ApplySettings.probability, help="Share to mask.")
+@click.option(
+    "--same-mask",
+    type=click.Choice(SAME_MASK),
+    default=ApplySettings.same_mask,
+    help="folder: the frames of a clip, or the photos of a person, get one mask, worn in one way.",
+)
+@click.option("--remask", is_flag=True, help="Also draw on faces that wear a mask already.")
 @click.option("--faces", type=click.Choice(FACES), default=FindSettings.faces, help="Whom to mask.")
 @options.detector
 @click.option(
@@ -68,12 +76,21 @@ def _parse_shard(context: click.Context, _: Any, text: str | None) -> tuple[int,
     help="What to write where no face is found. It is always recorded.",
 )
 @options.landmarks
-@click.option("--labels", is_flag=True, help="Also write coverage PNGs and coco.json.")
+@click.option("--labels", is_flag=True, help="Also write COCO files and label maps.")
+@click.option(
+    "--label-map",
+    type=click.Choice(LABEL_MAPS),
+    show_default="fabric",
+    help="What the label maps mark. changed: every changed pixel, straps and shadow too.",
+)
+@click.option(
+    "--holdout", default=ApplySettings.holdout, help="With labels, the share kept for validation."
+)
 @click.option(
     "--format",
     type=click.Choice(FORMATS),
     show_default="a container's own, else folder",
-    help="How to store the output.",
+    help="How to store the output. yolo is a detection set, with COCO files too.",
 )
 @options.zip_encoding
 @options.seed
@@ -137,6 +154,10 @@ def _print_summary(summary: "Summary", out: Path, seconds: float) -> None:
             click.echo(f"  {counts[name]:,} {note}")
         if name == "unreadable":
             options.print_problems(summary.problems)
+    if counts["train"] + counts["val"]:
+        classes = ", ".join(f"{counts[f'class_{name}']:,} {name}" for name in CLASSES)
+        click.echo(f"Labels: {classes}; {counts['ignored']:,} ignore regions")
+        click.echo(f"Split: {counts['train']:,} images to train on, {counts['val']:,} to validate")
     if summary.manifest:
         click.echo(f"Manifest: {click.format_filename(out / summary.manifest.name)}")
     elif summary.missing:

@@ -37,8 +37,9 @@ person = click.option(
 templates = click.option(
     "--templates",
     default=str(MaskSettings.templates),
-    metavar="N|NAMES|FOLDER",
-    help="The first N built-in masks, names with commas between them, or a folder of your own.",
+    metavar="N,NAME,SHAPE,FOLDER",
+    help="Any of these, with commas between: the first N built-in masks, one by its name, all of "
+    "a shape such as surgical, a folder of your own.",
 )
 detector = click.option(
     "--detector",
@@ -63,7 +64,7 @@ def mask_options(look: str = MaskSettings.look) -> Callable[[Command], Command]:
         "work_size": "Size to which a 250-pixel photo is enlarged for drawing.",
         "face_jitter": "Largest random shift of the top of the face, in eye distances.",
         "mask_jitter": "Largest random shift of the top of the mask, in eye distances.",
-        "wear": "correct, below-nose, chin, or a mix such as correct=8,below-nose=1,chin=1.",
+        "wear": "correct, below-nose, chin, none, or a mix such as correct=6,chin=1,none=3.",
         "coverage": "Height on the nose: low, medium, high, or a mix such as low=1,medium=2.",
     }
     options = [
@@ -80,7 +81,11 @@ def mask_options(look: str = MaskSettings.look) -> Callable[[Command], Command]:
             )
             for name, text in helps.items()
         ),
-        click.option("--color", metavar="HEX|random", help="Recolour the fabric."),
+        click.option(
+            "--color",
+            metavar="COLORS",
+            help="Recolour the fabric: #3366cc, a CSS name, random, or a mix such as navy=3,white.",
+        ),
         click.option("--pattern", type=EXISTING_FILE, help="Print this image on the fabric."),
     ]
 

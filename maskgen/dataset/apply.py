@@ -9,7 +9,7 @@ from maskgen.containers.sources import Source, find_sources
 from maskgen.dataset.job import ApplyJob
 from maskgen.dataset.settings import ApplySettings
 from maskgen.dataset.sinks import SINKS
-from maskgen.dataset.tasks import ApplyTask, make_tasks
+from maskgen.dataset.tasks import ApplyTask, make_tasks, validation_limit
 from maskgen.errors import MaskgenError, SettingsError
 from maskgen.jobs.folder import RunFolder, check_apart
 from maskgen.jobs.job import Summary
@@ -70,15 +70,17 @@ def mask_dataset(
         "landmarks_crc32": stored and checksum(stored.path),
     }
     del recorded["seed"], recorded["zip_encoding"]
+    recorded["label_map"] = settings.label_map or "fabric"
     folder = RunFolder(out, "apply", recorded, settings.seed, overwrite=overwrite)
     sink = SINKS[str(settings.format)](settings.variants, sources)
     same_search = bool(stored and folder.shares_setting(stored.path.parent, "find"))
     skipped: Counter[str] = Counter()
+    limit = validation_limit(sources, settings) if settings.labels else 0
 
     def tasks() -> Iterator[ApplyTask]:
         """List the inputs, and refuse those that would give nothing or that do not fit."""
         photos, passed_over = 0, Counter[str]()
-        for task in make_tasks(sources, str(settings.format), settings.variants, passed_over):
+        for task in make_tasks(sources, settings, limit, passed_over):
             photos += task.item.is_image
             sink.check(task, photos)
             found = stored.find(task.item, task.name) if stored else None
@@ -103,6 +105,6 @@ def _with_format(settings: ApplySettings, sources: list[Source]) -> ApplySetting
     kinds = {source.kind for source in sources}
     own = kinds.pop() if kinds in ({"recordio"}, {"webdataset"}) else "folder"
     settings = replace(settings, format=settings.format or own)
-    if settings.labels and settings.format != "folder":
-        raise SettingsError("labels refer to image files: add --format folder")
+    if settings.labels and not settings.loose:
+        raise SettingsError("labels refer to image files: add --format folder or yolo")
     return settings

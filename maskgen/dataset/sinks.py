@@ -1,4 +1,4 @@
-"""The three output formats.
+"""The output formats.
 
 A worker calls `add` for each output and `carry` for each other file. `join` then puts a container
 together from the pieces, and yields the manifest's lines.
@@ -19,6 +19,7 @@ from maskgen.containers import recordio
 from maskgen.containers.items import Span, read_span, split_key
 from maskgen.containers.recordio import RecordItem
 from maskgen.containers.sources import Source
+from maskgen.dataset import yolo
 from maskgen.dataset.tasks import IDENTITIES, ApplyTask
 from maskgen.errors import SettingsError, UnreadableError
 from maskgen.jobs.manifest import Row
@@ -54,6 +55,13 @@ class Sink:
             return task.name
         stem, extension = self._split(task)
         return f"{stem}{self.tag(variant)}.{extension}".removesuffix(".")
+
+    def map_path(self, output: str) -> str:
+        """Return where an output's label map goes.
+
+        It is a PNG. `ImageFolder` takes every folder for a class, and every `.png` for a photo.
+        """
+        return f"{output}.apng"
 
     @staticmethod
     def _split(task: ApplyTask) -> tuple[str, str]:
@@ -99,6 +107,28 @@ class Sink:
 def _sides(task: ApplyTask, name: str) -> dict[str, Span | bytes]:
     """Return a sample's side files, as they are named beside `name`."""
     return {f"{split_key(name)[0]}.{e}".removesuffix("."): side for e, side in task.item.sides}
+
+
+class YoloSink(Sink):
+    """A flat folder of images for each split, with matching folders of labels and label maps."""
+
+    def path(self, task: ApplyTask, variant: int, data: bytes = b"") -> str:
+        return f"images/{task.split}/{task.stem}{self.tag(variant)}.{images.extension(data)}"
+
+    def map_path(self, output: str) -> str:
+        return yolo.beside(output, "maskgen-labels", ".png")
+
+    def targets(self, task: ApplyTask) -> Iterator[str]:
+        for variant in range(self.variants if task.item.is_image else 0):
+            name = self.path(task, variant)
+            yield from (yolo.beside(name, "images", suffix) for suffix in (".jpg", ".png"))
+
+    def add(self, out: Output, task: ApplyTask, variant: int, data: bytes) -> Row:
+        out.write(name := self.path(task, variant, data), data)
+        return {"output": name}
+
+    def carry(self, out: Output, task: ApplyTask) -> None:
+        out.counts["other_files"] += not isinstance(task.item, RecordItem)
 
 
 class WebDatasetSink(Sink):
@@ -280,4 +310,4 @@ def _number(
     records.write(pair(0, key, key + len(bounds) - 1))
 
 
-SINKS = {"folder": Sink, "webdataset": WebDatasetSink, "recordio": RecordSink}
+SINKS = {"folder": Sink, "webdataset": WebDatasetSink, "recordio": RecordSink, "yolo": YoloSink}

@@ -1,5 +1,6 @@
 """Give each input of a run its own name, number and label."""
 
+import math
 import sys
 import unicodedata
 from collections import Counter
@@ -7,14 +8,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from maskgen.containers.items import split_key
+from maskgen.containers.items import Item, split_key
 from maskgen.containers.run_file import RUN_FILE
 from maskgen.containers.sources import Source
-from maskgen.dataset.labels import COCO
+from maskgen.dataset.coco import COCO_FILES
+from maskgen.dataset.settings import ApplySettings
 from maskgen.jobs.job import Task
 from maskgen.jobs.manifest import MANIFEST
 from maskgen.jobs.parts import LEDGER
 from maskgen.jobs.stored import Annotated, Stored
+from maskgen.masking.masker import rng_for
 
 IDENTITIES = "identities.json"
 
@@ -27,10 +30,21 @@ class ApplyTask(Task):
     """Its place in the run, in a format that numbers its samples."""
     folder_label: int = 0
     """The number of its folder, likewise."""
+    split: str = ""
+    """With labels: "train" or "val"."""
+    stem: str = ""
+    """Its name without folders or a suffix, in a format that has all files in one folder."""
     stored: Stored | Annotated | None = None
 
     def details(self) -> object:
-        return self.item.shard, self.item.home, self.number, self.folder_label
+        return (
+            self.item.shard,
+            self.item.home,
+            self.number,
+            self.folder_label,
+            self.split,
+            self.stem,
+        )
 
 
 def _key(name: str) -> int:
@@ -44,7 +58,7 @@ class Names:
     """Hands out relative paths that can all exist in one folder."""
 
     def __init__(self, reserved: Iterable[str] = ()) -> None:
-        self._files = set(map(_key, (RUN_FILE, MANIFEST, LEDGER, COCO, *reserved)))
+        self._files = set(map(_key, (RUN_FILE, MANIFEST, LEDGER, *COCO_FILES, *reserved)))
         self._folders: set[int] = set()
         self._repeats: Counter[str] = Counter()
 
@@ -74,16 +88,35 @@ class Names:
                 return free
 
 
+def group_of(item: Item, settings: ApplySettings) -> str:
+    """Name the photos that share their random choices and their split."""
+    return f"{item.identity or ''}/" if settings.same_mask == "folder" else item.name
+
+
+def _lot(item: Item, settings: ApplySettings) -> float:
+    return rng_for(settings.seed, group_of(item, settings), "split").random()
+
+
+def validation_limit(sources: list[Source], settings: ApplySettings) -> float:
+    """Return the lot below which a photo is held out. Two groups are enough to fill both splits."""
+    lowest, highest = 1.0, 0.0
+    for item in (item for source in sources for item in source.items() if item.is_image):
+        lot = _lot(item, settings)
+        lowest, highest = min(lowest, lot), max(highest, lot)
+    return settings.holdout and min(max(settings.holdout, math.nextafter(lowest, 1)), highest)
+
+
 def make_tasks(
-    sources: list[Source], format: str, variants: int, skipped: Counter[str]
+    sources: list[Source], settings: ApplySettings, limit: float, skipped: Counter[str]
 ) -> Iterator[ApplyTask]:
     """List a run's inputs in order. Names are remembered only where two can be the same."""
+    format, variants = settings.format, settings.variants
     kinds = {source.kind for source in sources}
     in_own_shards = kinds == {format} == {"webdataset"}
     may_clash = len(sources) > 1 or kinds & {"zip", "tar", "webdataset"}
     reserved = [IDENTITIES, "train.rec", "train.idx"] * (format == "recordio")
     names = Names(reserved) if may_clash and not in_own_shards else None
-    shard_names = Names()
+    shard_names, stems = Names(), Names()
     folders: dict[str, int] = {}
     number = 0
     for source in sources:
@@ -102,5 +135,10 @@ def make_tasks(
             elif format == "webdataset" and item.is_image:
                 task.number, number = number, number + 1
                 task.folder_label = folders.setdefault(item.folder, len(folders))
+            if settings.labels:
+                task.split = "val" if _lot(item, settings) < limit else "train"
+            if format == "yolo" and item.is_image:
+                stem = PurePosixPath(task.name).with_suffix("").as_posix()
+                task.stem = stems.take(stem.replace("/", "_").lstrip(".") or "_")
             task.results = variants if item.is_image else 1
             yield task

@@ -22,7 +22,7 @@ _SETTLED = 0.13  # how far a fit may lie from its frame, before it is made again
 _MOST_FITS = 4
 _FEW_PIXELS, _MOST_PIXELS = 3e5, 4e6  # of one level
 _LEAST_SEEN = 14  # pixels of face, at any level
-_LARGE = 140  # pixels of face
+_TOO_SMALL_TO_JUDGE, _LARGE = 20, 140  # pixels of face
 _OUTSHONE = 1.5
 
 
@@ -67,6 +67,26 @@ def levels(pyramid: Pyramid, everyone: bool = False) -> Iterator[float]:
     for level in (*range(first - 1, 0, -1), *finest):
         if pixels / 4**level <= _MOST_PIXELS:
             yield level
+
+
+def possible_faces(pyramid: Pyramid, known: list[Frame]) -> list[Frame]:
+    """Return all but `known` that may be a face, down to the smallest that the detector sees."""
+    every = [
+        n for n in range(pyramid.coarsest + 1) if math.prod(pyramid.shape) <= _MOST_PIXELS * 4**n
+    ]
+    proposals = [proposal for level in every for proposal in pyramid.propose(level, _UNSEEN)]
+    seen = np.array(known, complex).reshape(-1, 2)
+    for proposal in sorted(proposals, key=lambda proposal: -proposal.score):
+        frame = proposal.frame
+        if frame.overlaps(Frame(*seen.T)).any():
+            continue
+        if (fit := refine(pyramid, frame)).confidence >= PLAUSIBLE:
+            frame = fit.frame
+        elif proposal.score < (_LIKELY if frame.size < _TOO_SMALL_TO_JUDGE else _CERTAIN):
+            continue
+        if not frame.overlaps(Frame(*seen.T)).any():
+            seen = np.vstack([seen, frame])
+    return [Frame(*frame) for frame in seen[len(known) :].tolist()]
 
 
 def _odds(probability: float) -> float:

@@ -41,8 +41,8 @@ class Search:
     others: int = 0
     reason: str = NO_FACE
     """Why there are no faces, if so."""
-    rejected: int = 0
-    """How many annotations were left out, because no face lies there."""
+    rejected: tuple[Annotation, ...] = ()
+    """The annotations that were left out, because no face could be fitted there."""
 
 
 def find_faces(image: Image | PIL.Image.Image, settings: FindSettings = _MAIN) -> list[Face]:
@@ -109,8 +109,14 @@ def complete(image: Image, given: list[Annotation], everyone: bool, ranked: bool
     if not ranked:
         given = sorted(given, key=lambda each: -prominence(each.frames()[0], image.shape))
     chosen, pyramid = given if everyone else given[:1], Pyramid(image)
-    faces = [face for each in chosen if (face := each.complete(pyramid))]
-    return Search(faces, len(given) - len(chosen), NOT_THERE, len(chosen) - len(faces))
+    faces = [each.complete(pyramid) for each in chosen]
+    rejected = tuple(each for each, face in zip(chosen, faces, strict=True) if not face)
+    return Search(list(filter(None, faces)), len(given) - len(chosen), NOT_THERE, rejected)
+
+
+def check_for_mask(image: Image, face: Face) -> Face:
+    """Return a stored face, with `wears_mask` as this picture shows it."""
+    return replace(face, wears_mask=Pyramid(image).fit(Frame.of(face.landmarks)).wears_mask)
 
 
 def _by_other_detector(image: Image, pyramid: Pyramid, detector: str) -> list[tuple[Frame, Face]]:

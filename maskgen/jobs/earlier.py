@@ -52,7 +52,7 @@ def _every(parts: dict[str, list[Part]]) -> list[Part]:
 
 def _is_damaged(path: Path) -> bool:
     """Tell a file that is empty, cut short or garbled from one that may hold someone's work."""
-    if is_image_name(path.name):
+    if is_image_name(path.name) or path.suffix == ".apng":
         with suppress(UnreadableError):
             read_photo(path)
             return False

@@ -15,7 +15,7 @@ class Draw:
         template: the template's name.
         face_shift: how far the point at the top of the face moves down, in eye distances.
         mask_shift: the same for the point at the top of the template, which raises the fabric.
-        wear: "correct", "below-nose" or "chin".
+        wear: "correct", "below-nose" or "chin". With "none", nothing is drawn.
         color: "#rrggbb", or None for the template's own.
         grain_seed: fixes the noise.
         coverage: "low", "medium" or "high", on the nose of a mask that is worn correctly.

@@ -35,6 +35,14 @@ class Coverage:
     opacity: NDArray[np.uint8]
 
 
+def opacity_map(shape: tuple[int, ...], covered: list[Coverage]) -> NDArray[np.uint8]:
+    """Return the opacity of several masks' fabric, over a whole photo."""
+    plane = np.zeros(shape[:2], np.uint8)
+    for coverage in covered:
+        plane[coverage.box] = np.maximum(plane[coverage.box], coverage.opacity)
+    return plane
+
+
 def draw_mask(
     image: Image,
     face: Face,

@@ -19,7 +19,7 @@ from maskgen.images import Image, as_image, read_image
 from maskgen.masking.choice import Draw
 from maskgen.masking.draw import Coverage, draw_mask
 from maskgen.seeds import rng_for
-from maskgen.settings import MaskSettings, TemplateChoice
+from maskgen.settings import BARE, MaskSettings, TemplateChoice
 from maskgen.templates import find_templates, load_template
 from maskgen.templates.fabric import Fabric, built_in_fabrics
 from maskgen.templates.load import BUILT_IN, name_of, template_files
@@ -70,6 +70,7 @@ class Masker:
         self._paths = {name: os.path.abspath(path) for name, path in found.items()}  # noqa: PTH100
         self._loaded: dict[str, Template | Fabric] = {}
         self._wears, self._coverages = settings.wear_shares, settings.coverage_shares
+        self._colors = settings.color_shares
         self._pattern = None if settings.pattern is None else _read_pattern(settings.pattern)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -104,16 +105,16 @@ class Masker:
         pick, face, mask, wear, hue, saturation, value, grain = generator.random(8).tolist()
         coverage, folds, emblem, *spreads = generator.random(11).tolist()
         size, tilt, shade, scale, turn, x, y, tint = (round(2 * s - 1, 3) + 0.0 for s in spreads)
-        color = self.settings.color
+        color = _pick(self._colors, grain * 2**16 % 1) if self._colors else None
         if color == "random":
             channels = colorsys.hsv_to_rgb(hue, 0.8 * saturation, 0.15 + 0.8 * value**0.7)
-            color = bytes(round(255 * channel) for channel in channels).hex()
+            color = "#" + bytes(round(255 * channel) for channel in channels).hex()
         return Draw(
             template or self.names[int(pick * len(self.names))],
             round((2 * face - 1) * self.settings.face_jitter, 4) + 0.0,
             round((2 * mask - 1) * self.settings.mask_jitter, 4) + 0.0,
             _pick(self._wears, wear),
-            color and "#" + color.removeprefix("#").lower(),
+            color,
             int(grain * 2**16),
             _pick(self._coverages, coverage),
             size=round(1 + 0.07 * size, 3),
@@ -136,6 +137,8 @@ class Masker:
 
     def paint(self, pixels: Image, face: Face, draw: Draw) -> Coverage:
         """Put the mask `draw` on `face` in the RGB array `pixels`. Return what it covers."""
+        if draw.wear == BARE:
+            return Coverage(np.s_[0:0, 0:0], np.zeros((0, 0), np.uint8))
         template = self._template(draw.template)
         return draw_mask(pixels, face, template, draw, self.settings, self._pattern)
 

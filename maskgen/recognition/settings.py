@@ -7,7 +7,7 @@ from pathlib import Path
 from maskgen.containers.people import person_pattern
 from maskgen.errors import SettingsError
 from maskgen.models.cbam.architecture import Architecture
-from maskgen.settings import DETECTORS, MaskSettings, check_choice, check_range
+from maskgen.settings import DETECTORS, MaskSettings, check_choice, check_range, check_worn
 
 HEADS = ("softmax", "cosface", "arcface")
 FRAMINGS = (*DETECTORS, "aligned", "whole")
@@ -112,6 +112,7 @@ class TrainSettings:
         check_range("weight decay", self.weight_decay, 0, 10)
         check_range("holdout", self.holdout, 0, 0.9)
         check_range("mask probability", self.mask_probability, 0, 1)
+        check_worn(self.mask, "--mask-probability")
         check_range("tie", self.tie, 0, 100)
         check_range("seed", self.seed, 0, 2**63 - 1, whole=True)
         if self.minutes is not None:

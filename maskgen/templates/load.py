@@ -1,4 +1,4 @@
-"""Find templates by count, name or folder, and load them."""
+"""Find templates by count, name, shape or folder, and load them."""
 
 import re
 from collections.abc import Iterable
@@ -27,19 +27,12 @@ def find_templates(choice: TemplateChoice) -> dict[str, Path]:
     >>> list(find_templates(2))
     ['surgical-blue', 'cloth-black']
     """
-    built_in = _built_in()
-    if isinstance(choice, int | np.integer) or (
-        isinstance(choice, str) and re.fullmatch(r"\s*-?\d{1,9}\s*", choice)
-    ):
-        if not 1 <= int(choice) <= len(built_in):
-            raise SettingsError(f"a count of templates is 1 to {len(built_in)}, not {choice}")
-        return dict(list(built_in.items())[: int(choice)])
     if isinstance(choice, str) and not (choice and _exists(Path(choice))):
         choice = [word.strip() for word in choice.split(",") if word.strip()]
-    entries = [choice] if isinstance(choice, str | Path) else choice
+    entries = [choice] if isinstance(choice, int | np.integer | str | Path) else choice
     if not entries:
         raise SettingsError("no template is named: see `maskgen templates list`")
-    return _by_name(path for entry in entries for path in _pictures(entry, built_in))
+    return _by_name(path for entry in entries for path in _pictures(entry, _built_in()))
 
 
 def load_templates(choice: TemplateChoice) -> tuple[Template, ...]:
@@ -85,14 +78,30 @@ def _built_in() -> dict[str, Path]:
     return _by_name(pictures_in(BUILT_IN))
 
 
-def _pictures(entry: str | Path, built_in: dict[str, Path]) -> list[Path]:
+@cache
+def _shapes() -> dict[str, list[Path]]:
+    shapes: dict[str, list[Path]] = {}
+    for path in _built_in().values():
+        shapes.setdefault(read_points_file(template_files(path)[1])["shape"], []).append(path)
+    return shapes
+
+
+def _pictures(entry: int | str | Path, built_in: dict[str, Path]) -> list[Path]:
+    if not isinstance(entry, Path) and re.fullmatch(r"\s*-?\d{1,9}\s*", entry := str(entry)):
+        if not 1 <= int(entry) <= len(built_in):
+            raise SettingsError(f"a count of templates is 1 to {len(built_in)}, not {entry}")
+        return list(built_in.values())[: int(entry)]
     if entry in built_in:
         return [built_in[str(entry)]]
     path = Path(entry).expanduser() if str(entry).startswith("~/") else Path(entry)
     if not _exists(path):
-        close = get_close_matches(str(entry).lower(), built_in, 1)
+        if entry in _shapes():
+            return _shapes()[str(entry)]
+        close = get_close_matches(str(entry).lower(), [*built_in, *_shapes()], 1)
         advice = f"did you mean {close[0]}?" if close else "see `maskgen templates list`"
-        raise SettingsError(f"{entry} is not a built-in template, a file or a folder: {advice}")
+        raise SettingsError(
+            f"{entry} is not a built-in template, a shape, a file or a folder: {advice}"
+        )
     if not path.is_dir():
         return [path.with_suffix(".png") if path.suffix == ".json" else path]
     if not (pictures := pictures_in(path)):

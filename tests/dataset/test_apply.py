@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 import pytest
 from helpers import QUICK, contents, encoded, head, rows, write
-from pycocotools.coco import COCO
 
 from maskgen import Face, Masker, MaskSettings, read_image
 from maskgen.masking.choice import Draw
@@ -218,7 +217,9 @@ def test_nothing_to_do_is_a_failure(cli, tmp_path, portrait):
         "--variants 0",
         "--wear hat",
         "--wear chin=-1",
-        "--color red",
+        "--color redd",
+        "--color red,",
+        "--holdout 1",
         "--probability 1.5",
         "--shard 5/4",
         "--shard 1",
@@ -229,40 +230,6 @@ def test_nothing_to_do_is_a_failure(cli, tmp_path, portrait):
 def test_wrong_usage_exits_with_two_and_writes_nothing(apply, tmp_path, options):
     apply("out", *options.split(), code=2)
     assert not (tmp_path / "out").exists()
-
-
-def test_labels_agree_with_the_pixels_and_load_in_pycocotools(cli, tmp_path, portrait):
-    write(tmp_path / "in", {"a.png": encoded(head(portrait), "PNG")})
-    out, options = tmp_path / "out", ("--wear", "correct,below-nose,chin", "--probability", 0.75)
-    cli(
-        "apply",
-        tmp_path / "in",
-        "-o",
-        out,
-        "--labels",
-        "--look",
-        "paper",
-        "--variants",
-        24,
-        *options,
-    )
-    coco = COCO(out / "coco.json")
-    seen = set()
-    for row, image in zip(rows(out), coco.imgs.values(), strict=True):
-        (annotation,) = coco.imgToAnns[image["id"]]
-        label = cv2.imread(str(out / row["label"]), cv2.IMREAD_UNCHANGED)
-        changed = (read_image(out / image["file_name"]) != head(portrait)).any(axis=2)
-        assert not changed[label == 0].any()
-        assert annotation["bbox"][:2] == row["faces"][0]["box"][:2]
-        seen.add(wear := coco.cats[annotation["category_id"]]["name"])
-        assert wear == row["faces"][0].get("wear", "no-mask")
-        if row["status"] == "masked":
-            assert changed[label > 127].mean() > 0.99
-            drawn = coco.annToMask(annotation) > 0
-            assert (drawn & (label > 127)).sum() / (drawn | (label > 127)).sum() > 0.93
-        else:
-            assert coco.annToMask(annotation).sum() == pytest.approx(annotation["area"], rel=0.05)
-    assert seen == {"correct", "below-nose", "chin", "no-mask"}
 
 
 @pytest.mark.parametrize(

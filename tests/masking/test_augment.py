@@ -7,7 +7,7 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from maskgen import MaskgenError, MaskSettings, NoFaceError, RandomMask
+from maskgen import FindSettings, MaskgenError, MaskSettings, NoFaceError, RandomMask
 from maskgen.faces.align import alignment_matrix, warp
 
 FEW = MaskSettings(templates=3)
@@ -93,6 +93,90 @@ def test_it_fits_both_kinds_of_compose(crop, torch):
         pipeline = kit.Compose([RandomMask(1, FEW, seed=0), kit.PILToTensor()])
         result = pipeline((PIL.Image.fromarray(crop[0]), crop[1]))
         assert np.array_equal(result.permute(1, 2, 0), RandomMask(1, FEW, seed=0)(*crop))
+
+
+def test_labels_and_targets_pass_through_compose(crop, torch):
+    from torchvision import tv_tensors
+    from torchvision.transforms import v2
+
+    pixels, face = crop
+    expected = torch.tensor(RandomMask(1, FEW, seed=0)(pixels)).permute(2, 0, 1)
+    boxes = tv_tensors.BoundingBoxes([[1, 2, 30, 40]], format="XYXY", canvas_size=(112, 112))
+    target = {"masks": tv_tensors.Mask(torch.ones(3, 112, 112)), "boxes": boxes, "id": None}
+
+    def run(*sample):
+        return v2.Compose([RandomMask(p=1, settings=FEW, seed=0), v2.ToImage()])(*sample)
+
+    for image in PIL.Image.fromarray(pixels), v2.ToImage()(pixels.copy()):
+        for label in 3, "Eileen", torch.tensor(3):
+            for result in run(image, label), run((image, label)):
+                assert torch.equal(result[0], expected) and result[1:] == (label,)
+        masked, same = run(image, target)
+        assert torch.equal(masked, expected) and all(same[key] is target[key] for key in target)
+        result = run(sample := {"target": target, "photo": image})
+        assert torch.equal(result["photo"], expected) and sample["photo"] is image
+        assert run(image, face, 3)[1:] == (3,)
+        assert run({"image": image, "face": face}).keys() == {"image"}
+
+
+def test_the_calls_of_other_libraries_and_earlier_programs_give_the_image(crop):
+    pixels, face = crop
+
+    def run(*arguments, **named):
+        return RandomMask(probability=1, settings=FEW, seed=0)(*arguments, **named)
+
+    found = run(pixels)
+    for result in run(pixels, shape=pixels.shape), run(pixels, rows=1, cols=1), run((pixels, None)):
+        assert np.array_equal(result, found)
+    named = run(image=pixels, face=face, rng=np.random.default_rng(1))
+    assert np.array_equal(named, run(pixels, face, np.random.default_rng(1)))
+    assert np.array_equal(run(np.ones((2, 4)), pixels)[1], found)
+
+
+def test_the_class_and_the_coverage_tell_what_was_drawn(crop):
+    settings = MaskSettings(3, wear="correct,below-nose,chin,none")
+    transform = RandomMask(0.8, settings, seed=0, return_class=True, return_coverage=True)
+    seen = set()
+    for _ in range(30):
+        masked, worn, coverage = transform(*crop)
+        nose, mouth, chin = (coverage[y, 56] > 127 for y in (66, 92, 110))
+        name = "correct" if nose else "below-nose" if mouth else "chin" if chin else "no-mask"
+        assert RandomMask.classes[worn] == name
+        assert (masked != crop[0]).any() == coverage.any()
+        seen.add(name)
+    assert len(seen) == 4
+
+
+def test_the_coverage_follows_later_transforms(crop, torch):
+    from torchvision.transforms import v2
+
+    steps = [v2.RandomVerticalFlip(1), v2.Resize(56), v2.ToDtype(torch.float32, scale=True)]
+    pipeline = v2.Compose([v2.ToImage(), RandomMask(1, FEW, return_coverage=True), *steps])
+    coverage = pipeline({"image": crop[0].copy()})["mask_coverage"]
+    assert coverage.shape == (56, 56) and (coverage[10, 28], coverage[45, 28]) == (255, 0)
+
+
+def test_a_masked_face_gets_no_second_mask_and_no_class(crop):
+    worn = RandomMask(1, MaskSettings(1), seed=0)(*crop)
+    for p in 0, 1:
+        same, unknown = RandomMask(p, FEW, return_class=True)(worn)
+        assert same is worn and unknown == -100
+    assert (RandomMask(1, FEW, remask=True)(worn) != worn).any()
+
+
+def test_everyone_is_masked_on_request(crop):
+    pair = np.hstack([crop[0]] * 2)
+    _, coverage = RandomMask(1, FEW, FindSettings(faces="all"), return_coverage=True)(pair)
+    assert coverage[92, 56] == coverage[92, 168] == 255
+
+
+def test_a_videos_frames_get_one_mask(crop, torch):
+    from torchvision import tv_tensors
+
+    video = tv_tensors.Video(torch.tensor(crop[0]).permute(2, 0, 1).repeat(3, 1, 1, 1))
+    masked = RandomMask(1, FEW)(video)
+    assert isinstance(masked, tv_tensors.Video) and not torch.equal(masked, video)
+    assert torch.equal(masked[0], masked[2])
 
 
 class OneFace:

@@ -1,0 +1,39 @@
+"""The ways to name templates, colours and wear."""
+
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from maskgen import BuildSettings, Masker, MaskgenError, MaskSettings, mask_image
+from maskgen.recognition.settings import TrainSettings
+
+MINE = Path(__file__).parents[1] / "stored/0.2.0/templates"
+
+
+@pytest.mark.parametrize(
+    ("choice", "names"),
+    [
+        ("cup", "cup-teal cup-white"),
+        ("1,cup", "surgical-blue cup-teal cup-white"),
+        (f"2,{MINE}", "surgical-blue cloth-black mine"),
+        ([MINE, 1, "duckbill"], "mine surgical-blue duckbill-white"),
+    ],
+)
+def test_counts_shapes_and_folders_add_up(choice, names):
+    assert [n for n in Masker(MaskSettings(choice)).names if "valved" not in n] == names.split()
+
+
+@pytest.mark.parametrize("color", ["Navy=2,#f00,00ff00", ["navy", "navy", "red", "lime"]])
+def test_colours_are_drawn_from_a_list(color):
+    masker = Masker(MaskSettings(color=color))
+    counts = Counter(masker.choose(seed).color for seed in range(1000))
+    assert counts == pytest.approx({"#000080": 500, "#ff0000": 250, "#00ff00": 250}, abs=50)
+
+
+def test_wear_none_draws_nothing_and_is_refused_where_it_would_count_as_masked(portrait, face):
+    bare = MaskSettings(wear="none")
+    assert (mask_image(portrait, face=face, settings=bare) == portrait).all()
+    for kind in BuildSettings, TrainSettings:
+        with pytest.raises(MaskgenError, match="--wear none"):
+            kind(mask=bare)
