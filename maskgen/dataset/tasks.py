@@ -37,14 +37,8 @@ class ApplyTask(Task):
     stored: Stored | Annotated | None = None
 
     def details(self) -> object:
-        return (
-            self.item.shard,
-            self.item.home,
-            self.number,
-            self.folder_label,
-            self.split,
-            self.stem,
-        )
+        item = self.item
+        return item.shard, item.home, self.number, self.folder_label, self.split, self.stem
 
 
 def _key(name: str) -> int:

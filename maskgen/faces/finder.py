@@ -71,18 +71,19 @@ def levels(pyramid: Pyramid, everyone: bool = False) -> Iterator[float]:
 
 def possible_faces(pyramid: Pyramid, known: list[Frame]) -> list[Frame]:
     """Return all but `known` that may be a face, down to the smallest that the detector sees."""
-    every = [
-        n for n in range(pyramid.coarsest + 1) if math.prod(pyramid.shape) <= _MOST_PIXELS * 4**n
-    ]
+    pixels = math.prod(pyramid.shape)
+    every = [level for level in range(pyramid.coarsest + 1) if pixels / 4**level <= _MOST_PIXELS]
     proposals = [proposal for level in every for proposal in pyramid.propose(level, _UNSEEN)]
     seen = np.array(known, complex).reshape(-1, 2)
     for proposal in sorted(proposals, key=lambda proposal: -proposal.score):
         frame = proposal.frame
         if frame.overlaps(Frame(*seen.T)).any():
             continue
-        if (fit := refine(pyramid, frame)).confidence >= PLAUSIBLE:
+        fit, small = refine(pyramid, frame), frame.size < _TOO_SMALL_TO_JUDGE
+        odds = _odds(proposal.score) * _odds(fit.confidence)
+        if fit.confidence >= PLAUSIBLE and (small or odds >= _SUSPECTED / 2):
             frame = fit.frame
-        elif proposal.score < (_LIKELY if frame.size < _TOO_SMALL_TO_JUDGE else _CERTAIN):
+        elif proposal.score < (_LIKELY if small else _CERTAIN):
             continue
         if not frame.overlaps(Frame(*seen.T)).any():
             seen = np.vstack([seen, frame])

@@ -105,7 +105,7 @@ class RandomMask:
             dict under "mask_class" and "mask_coverage".
         """
         sample, face, rng = _without_options((image, *rest) if rest else image, face, rng)
-        path, original = min(_leaves(sample), key=_unlike_an_image, default=((), None))
+        path, original = min([*_leaves(sample)] or [((), sample)], key=_unlike_an_image)
         rng = rng or self._generator()
         chosen = rng.random() < self.p
         draws = [self._masker.choose(rng)] if chosen else []
@@ -114,7 +114,7 @@ class RandomMask:
         results, classes, maps = zip(*frames, strict=True)
         result, coverage = results[0], maps[0]
         if is_video:
-            result = type(original)(sys.modules["torch"].stack(results))
+            result = _tv_class("Video")(sys.modules["torch"].stack(results))
             coverage = np.stack(maps) if self.return_coverage else None
         extras: dict[str, Any] = {"mask_class": max(classes)} if self.return_class else {}
         if self.return_coverage:

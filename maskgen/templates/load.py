@@ -87,7 +87,8 @@ def _shapes() -> dict[str, list[Path]]:
 
 
 def _pictures(entry: int | str | Path, built_in: dict[str, Path]) -> list[Path]:
-    if not isinstance(entry, Path) and re.fullmatch(r"\s*-?\d{1,9}\s*", entry := str(entry)):
+    entry = entry if isinstance(entry, Path) else str(entry)
+    if isinstance(entry, str) and re.fullmatch(r"\s*-?\d{1,9}\s*", entry):
         if not 1 <= int(entry) <= len(built_in):
             raise SettingsError(f"a count of templates is 1 to {len(built_in)}, not {entry}")
         return list(built_in.values())[: int(entry)]

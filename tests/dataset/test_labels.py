@@ -66,13 +66,11 @@ def test_each_face_has_its_own_class_and_a_box_around_it_and_its_mask(apply, gro
             own = np.zeros_like(changed)
             own[:, (start := int(left) // 200 * 200) : start + 200] = True
             fabric = own & (label_map(row) > 127)
-            assert 45 < top < 62 and width < 110 and top + height > 148  # hairline and chin
+            assert 25 < top < 45 and width < 110 and top + height > 148  # hairline and chin
             assert fabric.any() == (coco.cats[face["category_id"]]["name"] != "no-mask")
             if fabric.any():
                 y, x = fabric.nonzero()
-                assert holds(face["bbox"], x.min(), y.min()) and holds(
-                    face["bbox"], x.max(), y.max()
-                )
+                assert all(holds(face["bbox"], end(x), end(y)) for end in (min, max))
                 assert changed[fabric].mean() > 0.99
                 drawn = coco.annToMask(face) > 0
                 assert (drawn & fabric).sum() / (drawn | fabric).sum() > 0.9
