@@ -92,9 +92,10 @@ def _paper_layer(
     halvings = max(math.floor(math.log2(reduction) + 0.3), 0)
     dye = parse_color(draw.color) if draw.color else pattern
     picture = template.level(halvings) if dye is None else template.dyed(halvings, dye)
-    sources = Patches(on_face, on_template)(canvas.nodes())
+    nodes = canvas.nodes()
+    sources = Patches(on_face, on_template)(nodes.first + nodes.step * nodes.grid)
     # Pixel centres keep their places in a halved picture, whose frame then adds one.
-    layer = canvas.sample(picture, (sources + (0.5 + 0.5j)) / 2**halvings + (0.5 + 0.5j))
+    layer = canvas.sample(picture, nodes, (sources + (0.5 + 0.5j)) / 2**halvings + (0.5 + 0.5j))
 
     skin = light.sample(image, light.skin_points(landmarks))
     curve = light.tone_curve(float(light.lightness(skin).mean()), settings.alpha)

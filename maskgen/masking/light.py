@@ -49,9 +49,14 @@ def skin_points(landmarks: Points) -> Points:
 
 def sample(image: Image, points: Points) -> NDArray[np.uint8]:
     """Return the colours of the pixels nearest to points of shape (..., 2)."""
-    columns, rows = np.rint(points).astype(int).T
-    rows = np.minimum(np.maximum(rows.T, 0), image.shape[0] - 1)
-    return image[rows, np.minimum(np.maximum(columns.T, 0), image.shape[1] - 1)]
+    nearest = np.rint(points).astype(np.intp)
+    return colors_at(image, nearest[..., 1], nearest[..., 0])
+
+
+def colors_at(image: Image, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> NDArray[np.uint8]:
+    """Return the colours of these pixels. The photo's edge runs on beyond it."""
+    places = np.ravel_multi_index((rows, columns), image.shape[:2], "clip")
+    return image.reshape(-1, 3).take(places, 0)
 
 
 def is_grey(skin: NDArray[np.uint8]) -> bool:

@@ -1,7 +1,7 @@
 """The warp of both looks: a map is evaluated on a coarse grid, and interpolated."""
 
 import math
-from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -36,12 +36,25 @@ def edge_blur(settings: MaskSettings, unit: float) -> float:
     return (0.3 * ((size - 1) / 2 - 1) + 0.8 if size > 1 else 0) / enlargement(settings, unit)
 
 
+@lru_cache(maxsize=256)
+def lattice(rows: int, columns: int) -> Plane:
+    """Return the whole numbers x + iy of a grid. The array is shared."""
+    return (np.arange(columns) + 1j * np.arange(rows)[:, None]).astype(np.complex64)
+
+
 def weigh(colors: Image, weights: NDArray[np.uint8]) -> Image:
     return cv2.multiply(colors, cv2.cvtColor(weights, cv2.COLOR_GRAY2RGB), scale=1 / 255)
 
 
-@dataclass(frozen=True)
-class Canvas:
+class Nodes(NamedTuple):
+    """The photo points `first + step * grid`."""
+
+    grid: Plane
+    first: complex
+    step: float
+
+
+class Canvas(NamedTuple):
     """The box of the photo that is drawn on. It may stand out a little over the photo's edge."""
 
     left: int
@@ -66,28 +79,30 @@ class Canvas:
     def size(self) -> tuple[int, int]:
         return self.width, self.height
 
-    def nodes(self, most: int = 160) -> Plane:
-        """Return a coarse grid of photo points, placed as `cv2.resize` expects its samples.
+    def corners(self, points: Plane, scale: float) -> NDArray[np.int32]:
+        """Return photo points as OpenCV draws them, on this canvas enlarged by `scale`."""
+        return as_pairs((points - complex(self.left, self.top)) * scale).astype(np.int32)
+
+    def nodes(self, most: int = 160) -> Nodes:
+        """Return a coarse grid over the canvas, placed as `cv2.resize` expects its samples.
 
         A map that is affine within each patch loses nothing by being interpolated from these,
         except that its creases are rounded over one cell.
         """
-        longest = max(self.size)
-        spacing = min(max(_NODE_SPACING, longest / most), longest / min(_FEWEST_NODES, most))
-        axes = []
-        for start, length in ((self.left, self.width), (self.top, self.height)):
-            count = math.ceil(length / spacing)
-            step = length / count
-            axes.append(np.arange(count, dtype=np.float32) * step + (start - 0.5 + step / 2))
-        return axes[0] + (axes[1] * np.complex64(1j))[:, None]
+        longest = max(self.width, self.height)
+        step = min(max(_NODE_SPACING, longest / most), longest / min(_FEWEST_NODES, most))
+        grid = lattice(math.ceil(self.height / step - 1e-6), math.ceil(self.width / step - 1e-6))
+        return Nodes(grid, complex(self.left, self.top) + (step - 1) * (0.5 + 0.5j), step)
 
-    def sample(self, picture: NDArray[np.uint8], sources: Plane) -> NDArray[np.uint8]:
+    def sample(self, picture: NDArray[np.uint8], nodes: Nodes, sources: Plane) -> NDArray[np.uint8]:
         """Warp a picture at the working size and reduce it, given what each node shows."""
-        dense = cv2.resize(as_pairs(sources), (self.width * self.zoom, self.height * self.zoom))
-        layer = cv2.remap(picture, dense, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        if self.zoom > 1:
-            layer = cv2.resize(layer, self.size, interpolation=cv2.INTER_AREA)
-        return layer
+        zoom, (height, width) = self.zoom, picture.shape[:2]
+        dense = cv2.resize(as_pairs(sources), None, None, nodes.step * zoom, nodes.step * zoom)
+        # The picture's edge runs on. `remap` would take three times as long to see to that itself.
+        cv2.min(cv2.max(dense, (0, 0, 0, 0), dense), (width - 1.001, height - 1.001, 0, 0), dense)
+        dense = dense[: self.height * zoom, : self.width * zoom]
+        layer = cv2.remap(picture, dense, None, cv2.INTER_LINEAR)
+        return layer if zoom == 1 else cv2.resize(layer, self.size, interpolation=cv2.INTER_AREA)
 
     def overlap(self, shape: tuple[int, ...]) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
         """Return the part that lies in the photo, as an index of the photo and of the canvas."""

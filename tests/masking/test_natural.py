@@ -283,7 +283,8 @@ def test_a_users_template_turns_with_the_head_and_takes_its_light(tmp_path):
 @pytest.mark.parametrize("scale", [0.3, 1])
 def test_the_fabric_has_no_holes(scale):
     masker = Masker(MaskSettings(coverage="low,medium,high", wear="correct=4,below-nose,chin"))
-    for seed, (yaw, pitch) in enumerate(np.random.default_rng(0).normal(0, (0.6, 0.2), (150, 2))):
-        face = turned(yaw, pitch).transformed(np.eye(2, 3) * scale)
+    turns = np.random.default_rng(0).normal(0, (0.6, 0.2), (600, 2))
+    for seed in *range(150), 340, 446, 539, 589:  # in the last four, the far side lies close behind
+        face = turned(*turns[seed]).transformed(np.eye(2, 3) * scale)
         fabric = masker.paint(FLAT.copy(), face, masker.choose(seed)).opacity > 127
         assert np.array_equal(fabric, binary_fill_holes(fabric)), seed

@@ -1,8 +1,8 @@
 """What the camera did to a face: its blur, grain, black and white, read around the eyes."""
 
 import math
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,8 +16,7 @@ _TILE = 256
 _NOISE_FILTER = np.array([1, -2, 1], np.float32)
 
 
-@dataclass(frozen=True)
-class Camera:
+class Camera(NamedTuple):
     """The defaults describe a clean, sharp photo."""
 
     blur: float = 0.5
@@ -31,8 +30,8 @@ class Camera:
     @classmethod
     def of(cls, image: Image, landmarks: Points, unit: float) -> "Camera":
         # Without the eyes' outer corners, beside which a turned head shows the background.
-        lids = landmarks[_LIDS]
-        (left, top), (right, bottom) = lids.min(axis=0).tolist(), lids.max(axis=0).tolist()
+        x, y = landmarks.take(_LIDS, 0).T.tolist()
+        left, top, right, bottom = min(x), min(y), max(x), max(y)
         rows = slice(max(int(top - 0.15 * unit), 0), max(int(bottom + 0.15 * unit), 0))
         eyes = image[rows, max(int(left), 0) : max(int(right), 0)]
         if min(eyes.shape[:2]) < 5:
@@ -44,9 +43,11 @@ class Camera:
 
         # A known blur flattens the steepest edges of a sharp photo more than those of a soft one.
         probe = max(0.8, unit / 150)
-        once = cv2.GaussianBlur(grey, (0, 0), probe)
-        twice = cv2.GaussianBlur(once, (0, 0), 2 * probe)
-        steep, flat = (_steepness(picture) for picture in (once, twice))
+        once = _gaussian(grey, probe, 4, cv2.BORDER_DEFAULT)
+        steep, flat = (
+            _steepness(once),
+            _steepness(_gaussian(once, 2 * probe, 4, cv2.BORDER_DEFAULT)),
+        )
         ratio = max(steep / flat if flat > 0.01 else math.inf, 1.05) ** (2 / 1.5)
         variance = 4 * probe**2 / (ratio - 1) - probe**2
         blur = min(math.sqrt(max(variance, 0.25)) * 0.55, max(unit / 25, 0.8))
@@ -79,8 +80,17 @@ def add_grain(colors: Image, deviation: float, seed: int) -> Image:
     return cv2.addWeighted(colors, 1, noise, deviation / 32, 0, dtype=cv2.CV_8U)
 
 
+@lru_cache(maxsize=256)
+def _kernel(fiftieths: int, reach: float) -> NDArray[np.float32]:
+    sigma = fiftieths / 50
+    return cv2.getGaussianKernel(2 * math.ceil(reach * sigma - 0.5) + 1, sigma, cv2.CV_32F)
+
+
+def _gaussian(picture: NDArray[Any], sigma: float, reach: float, border: int) -> NDArray[Any]:
+    """Blur over `reach` deviations. On small pictures, `GaussianBlur` mostly builds its kernel."""
+    kernel = _kernel(round(50 * sigma), reach)
+    return cv2.sepFilter2D(picture, -1, kernel, kernel, borderType=border)
+
+
 def blur(picture: NDArray[np.uint8], sigma: float) -> NDArray[np.uint8]:
-    if sigma < 0.3:
-        return picture
-    size = 2 * math.ceil(2.2 * sigma - 0.5) + 1
-    return cv2.GaussianBlur(picture, (size, size), sigma, borderType=cv2.BORDER_REPLICATE)
+    return picture if sigma < 0.3 else _gaussian(picture, sigma, 2.2, cv2.BORDER_REPLICATE)

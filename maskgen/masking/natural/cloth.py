@@ -3,7 +3,7 @@
 import cmath
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import cv2
 import numpy as np
@@ -12,6 +12,7 @@ from maskgen.images import Image
 from maskgen.masking.choice import Draw
 from maskgen.masking.natural.lamp import SIDE, SPAN, Lamp
 from maskgen.masking.natural.shell import Surface
+from maskgen.masking.warp import as_pairs
 from maskgen.templates.fabric import (
     EMBLEMS,
     HIDDEN,
@@ -33,6 +34,8 @@ QUIRKS = 4
 
 _INKS = (255, 255, 255), (250, 250, 245), (220, 40, 48), (214, 176, 70), (235, 238, 245)
 _DARK_INKS = (30, 32, 40), (32, 52, 110), (180, 36, 44), (30, 32, 40), (50, 50, 54)
+_TO_INK = np.eye(3) / 255
+_OVER_GROUND = np.array([(1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (-1, -1, -1, 255)]) / 255
 _DYED, _PARTS = np.array([[(1, 0.85, 0)] * 3, [(0, 0, 1)] * 3], np.float32)
 
 
@@ -92,42 +95,57 @@ def _colors(
         if own and (fabric.emblems or fabric.mark) and draw.emblem is not None:
             _stamp(colors, fabric, draw, max(color) < 150)
         return colors, tuple(color)
+    at = _flat(fabric.shell, width, pattern is None).copy()
+    at.imag += hidden * np.float32(HIDDEN)  # which breaks the print at each pleat
     if pattern is not None:
         side = min(round(width * 1.1), len(pattern))
         tile = cv2.resize(pattern, (side, side), interpolation=cv2.INTER_AREA)
         tile = cv2.convertScaleAbs(tile, alpha=0.9, beta=14)
         place = complex(draw.print_x, draw.print_y) * 0.03 + (0.5 + 0.47j)
         turn = cmath.rect(draw.print_scale**-0.3 / 3.4, math.radians(draw.print_turn / 4))
+        at = as_pairs(at * (turn * side) + place * side)
+        printed = cv2.remap(tile, at, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+        usual = cv2.mean(tile)[:3]
     else:
         side = round(width * 0.55 * 1.25 ** round(math.log(draw.print_scale, 1.25)))
-        tile = cv2.transform(
-            planes(f"prints/{fabric.print}", (side, side), 3), _inks(fabric, draw, vividness)
-        )
-        place = complex(draw.print_x, draw.print_y) / 2
+        (tile, mean), inks = _tile(fabric.print, side), _inks(fabric, draw, vividness)
         turn = cmath.rect(1 / (PRINT_SIDE * draw.print_scale), math.radians(draw.print_turn))
-    at = _flat(fabric.shell, width, pattern is None).copy()
-    at.imag += hidden * np.float32(HIDDEN)  # which breaks the print at each pleat
-    border = cv2.BORDER_WRAP if pattern is None else cv2.BORDER_REFLECT
-    at = (at * (turn * side) + place * side)[..., None].view(np.float32)
-    printed = cv2.remap(tile, at, None, cv2.INTER_LINEAR, borderMode=border)
-    dyed = cv2.multiply(printed, cv2.transform(shares, _DYED), scale=1 / 240)
-    return cv2.add(dyed, cv2.transform(shares, _PARTS)), cv2.mean(tile)[:3]
+        at = as_pairs(at * turn + complex(draw.print_x, draw.print_y) / 2)
+        spread = cv2.remap(tile, (at - np.floor(at)) * side, None, cv2.INTER_LINEAR)
+        printed = cv2.transform(cv2.cvtColor(spread, cv2.COLOR_RGBA2RGB), inks)
+        usual = tuple(inks.dot(mean).clip(0, 255).tolist())
+    dyed, parts = _dyed_and_white(fabric, width)
+    return cv2.add(cv2.multiply(printed, dyed, scale=1 / 240), parts), usual
+
+
+@lru_cache(maxsize=256)
+def _tile(name: str, side: int) -> tuple[Bytes, tuple[float, ...]]:
+    """Return a print's shares as OpenCV warps them fastest, and their means followed by 1."""
+    shares = planes(f"prints/{name}", (side, side), 3)
+    wrapped = cv2.copyMakeBorder(shares, 0, 2, 0, 2, cv2.BORDER_WRAP)
+    return cv2.cvtColor(wrapped, cv2.COLOR_RGB2RGBA), (*cv2.mean(shares)[:3], 1)
+
+
+@lru_cache(maxsize=64)
+def _dyed_and_white(fabric: Fabric, width: int) -> tuple[Bytes, Bytes]:
+    shares = fabric.sheet(width).shares
+    return cv2.transform(shares, _DYED), cv2.transform(shares, _PARTS)
 
 
 def _tinted(color: Sequence[float], degrees: float, vividness: float) -> list[float]:
     """Turn a colour about the axis of grey, and draw it toward that axis."""
     red, green, blue = color
-    grey, turn = (red + green + blue) / 3, cmath.rect(vividness, math.radians(degrees))
+    turn = cmath.rect(vividness, math.radians(degrees))
+    grey, own, aside = (red + green + blue) / 3 * (1 - turn.real), turn.real, 0.577 * turn.imag
     pairs = (red, blue - green), (green, red - blue), (blue, green - red)
-    return [max(grey + (c - grey) * turn.real + 0.577 * aside * turn.imag, 0) for c, aside in pairs]
+    return [max(grey + own * c + aside * others, 0) for c, others in pairs]
 
 
 def _inks(fabric: Fabric, draw: Draw, vividness: float) -> Field:
     """Return the matrix from a tile's shares to colours."""
     inks = [*fabric.inks, *[fabric.color] * (4 - len(fabric.inks))]
-    colors = np.array([_tinted(ink, draw.print_hue, 0.9 * vividness) for ink in inks]).T
-    colors[:, :3] = (colors[:, :3] - colors[:, 3:]) / 255
-    return colors * (1 + 0.08 * draw.shade)
+    colors = np.array([_tinted(ink, draw.print_hue, 0.9 * vividness) for ink in inks])
+    return colors.T.dot(_OVER_GROUND) * (1 + 0.08 * draw.shade)
 
 
 @cache
@@ -156,11 +174,10 @@ def _stamp(colors: Image, fabric: Fabric, draw: Draw, on_dark: bool) -> None:
     half = max(round(width * across / 6.8 / 4) * 4, 4)
     tile = planes(f"emblems/{name}", (2 * half, half), 1)
     part = np.s_[height // 5 : -height // 8]
-    at = (_flat(fabric.shell, width, False)[part] + 1j * LEVEL * HIDDEN - centre) * (
-        2 * half / across
-    )
-    at = (at + complex(half, half / 2))[..., None].view(np.float32)
+    scale = 2 * half / across
+    shift = (1j * LEVEL * HIDDEN - centre) * scale + complex(half, half / 2)
+    at = as_pairs(_flat(fabric.shell, width, False)[part] * scale + shift)
     share = cv2.cvtColor(cv2.remap(tile, at, None, cv2.INTER_LINEAR), cv2.COLOR_GRAY2RGB)
-    color = np.diag(inks[ink % len(inks)]) / 255
+    color = _TO_INK * inks[ink % len(inks)]
     ground = cv2.multiply(colors[part], ~share, scale=1 / 255)
     colors[part] = cv2.add(ground, cv2.transform(share, color))

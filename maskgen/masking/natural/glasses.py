@@ -9,8 +9,8 @@ from maskgen.masking.natural.head import Head
 from maskgen.masking.warp import Canvas, as_pairs
 
 # The plane of the lenses, seen from the front: its size, its pixels to an eye distance, its corner.
-_SIZE, _SCALE, _CORNER = (84, 48), 40, np.array([-1.04, -0.48, -0.06])
-_BRIDGE = np.array([-0.09, -0.42, -0.08]), (8, 24)
+_SIZE, _SCALE, _CORNER = (84, 48), 40, (-1.04, -0.48, -0.06)
+_BRIDGE = (-0.09, -0.42, -0.08), (8, 24)
 _LEAST_BRIDGE, _LEAST_RIM = 0.095, 0.115  # as shares of the light on the skin below them
 
 _ALONG = np.linspace(-1, 1, 9)
@@ -24,7 +24,10 @@ _RIMS = np.array([-_ARCS.conj(), _ARCS]).transpose(2, 0, 1)
 """(9, 2, arcs): the places where the lower rim of each lens may run."""
 _PIXELS = np.rint((_RIMS - complex(*_CORNER[:2])) * _SCALE) - 3j
 _INDICES = (_PIXELS.imag * _SIZE[0] + _PIXELS.real).astype(np.intp)
-_TALL = np.ones((2, 1), np.uint8)
+_LEVELS = np.arange(256)
+_SHORTFALL = np.rint(255 * (_LEVELS[:, None] - _LEVELS) / _LEVELS.clip(50)[:, None])
+_SHORTFALL = _SHORTFALL.clip(0).astype(np.uint8)
+"""By how much of one level another falls short of it, from 0 to 255."""
 
 
 def uncover_glasses(
@@ -34,8 +37,7 @@ def uncover_glasses(
 
     Glasses are a dark bar across the nose, with a dark arc under an eye.
     """
-    across, down, away = head.axes.tolist()
-    if _darker(image, head, *_BRIDGE)[1].min(axis=1).max() < 255 * _LEAST_BRIDGE:
+    if max(map(min, _darker(image, head, *_BRIDGE)[1].tolist())) < 255 * _LEAST_BRIDGE:
         return
     below, darker = _darker(image, head, _CORNER, _SIZE)
     scores = np.minimum(darker, 100).take(_INDICES).sum(axis=0) / (9 * 255)
@@ -52,30 +54,32 @@ def uncover_glasses(
             rim[0] - 0.2 * outward - 0.2j,
         ]
         lens = np.concatenate([rim, ends])
-        lens = lens.real * across + lens.imag * down + (head.origin + _CORNER[2] * away)
+        lens = head.project(lens.real, lens.imag, _CORNER[2])
         cheek = sorted(below.take(_INDICES[:, side, arc]).tolist())[4]
         corners = as_pairs(np.append(lens, landmarks[31 + 4 * side])).astype(np.int32)
         _uncover(image, canvas, opacity, corners[:-1], corners[-1], head.unit, float(cheek))
 
 
 def _darker(
-    image: Image, head: Head, corner: NDArray[np.float64], size: tuple[int, int]
+    image: Image, head: Head, corner: tuple[float, ...], size: tuple[int, int]
 ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     """Return, for a part of the lenses' plane, the red below each point and how it falls short.
 
     A rim is darker than both its sides. A shaded eye socket is not, and a dark lens is far darker.
     """
-    start, reach = complex(head.project(corner)), 4 * head.unit
+    start, reach = head.project(*corner), 4 * head.unit
     left, top = max(int(start.real - reach), 0), max(int(start.imag - reach), 0)
     near = image[top : max(int(start.imag + reach), 0), left : max(int(start.real + reach), 0)]
-    x, y = (head.axes[:2] / _SCALE).tolist()
+    x, y = head.axes[0] / _SCALE, head.axes[1] / _SCALE
     matrix = np.array([(x.real, y.real, start.real - left), (x.imag, y.imag, start.imag - top)])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    red = cv2.warpAffine(near if near.size else image[:1, :1], matrix, size, flags=flags)[..., 0]
+    red = cv2.warpAffine(near if near.size else image[:1, :1], matrix, size, flags=flags)
+    red = red[..., 0].copy()
     above, middle, below = red[:-6], red[3:-3], red[6:]
     sides = np.maximum(np.minimum(above, below), below >> 1)
-    darker = cv2.divide(cv2.subtract(sides, middle), np.maximum(sides, 50), scale=255)
-    return below, cv2.dilate(darker, _TALL)
+    darker = _SHORTFALL[sides, middle]
+    darker[1:] = np.maximum(darker[1:], darker[:-1])
+    return below, darker
 
 
 def _uncover(

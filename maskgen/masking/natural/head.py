@@ -1,8 +1,8 @@
 """A head's turn in three dimensions, and how its face departs from the mean one."""
 
 import math
-from dataclasses import dataclass
 from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,38 +36,45 @@ _CHEEK = np.maximum(MEAN_HEAD[:17, 2] - 0.06, 0) * np.abs(MEAN_HEAD[:17, 0]).cli
 _SLIDE = _CHEEK / np.where(_CHEEK, MEAN_HEAD[:17, 0], 1)
 
 
-def _solver(jaw: float) -> NDArray[np.float64]:
-    """Return the (68, 3) weights of the least-squares linear map from the mean head."""
+def _solver(jaw: float) -> NDArray[np.complex128]:
+    """Return (68, 4) weights: of the least-squares linear map from the mean head, and of a mean."""
     weights = np.r_[np.full(17, jaw), np.ones(31), np.full(20, 0.5)]
-    return (np.linalg.pinv(np.c_[MEAN_HEAD, np.ones(68)] * weights[:, None]) * weights)[:3].T
+    linear = (np.linalg.pinv(np.c_[MEAN_HEAD, np.ones(68)] * weights[:, None]) * weights)[:3].T
+    return np.c_[linear, np.full(68, 1 / 68)].astype(complex)
 
 
 # The jaw slides as the head turns, but without depth little else tells the turn.
 _WITH_DEPTH, _WITHOUT = _solver(0.05), _solver(0.4)
+_OF_DEPTH = _WITH_DEPTH.real[:, :3].copy()
 
 
 @cache
-def _outlined(yaw: float) -> NDArray[np.complex128]:
-    """Return the mean head, with its far jaw slid forward over the cheek to the visible outline."""
-    slide = np.arctan(_SLIDE * math.tan(yaw)).clip(0, 1.13)
-    model = MEAN_HEAD.astype(complex)
+def _outlined(hundredths: int) -> tuple[NDArray[np.complex128], list[float]]:
+    """Return the mean head at this yaw, centred, and where its centre was.
+
+    Its far jaw is slid forward over the cheek to the visible outline.
+    """
+    slide = np.arctan(_SLIDE * math.tan(hundredths / 100)).clip(0, 1.13)
+    model = MEAN_HEAD.copy()
     model[:17, 2] -= _CHEEK * np.sin(slide)
     model[:17, 0] *= np.cos(slide)
-    return model
+    middle = model.mean(axis=0)
+    return (model - middle).astype(complex), middle.tolist()
 
 
-@dataclass(frozen=True)
-class Head:
+class Head(NamedTuple):
     """The mean head, turned and scaled onto a face. Points of the photo are x + iy."""
 
     upright: NDArray[np.float64]
     """(3, 3): from the head's axes to those of a camera that holds it upright."""
+    turn: float
+    """The sine of the yaw: above 0 where the image-right side is the far one."""
     down: complex
     """The way from the brow to the chin in the photo, of length 1."""
     unit: float
     """The eye distance seen from the front, in pixels."""
-    axes: Plane
-    """(3,): the head's axes in the photo, each one eye distance long."""
+    axes: tuple[complex, complex, complex]
+    """The head's axes in the photo, each one eye distance long."""
     origin: complex
     departures: Plane
     """(68,): from the mean head's points to this face's."""
@@ -75,33 +82,28 @@ class Head:
     @classmethod
     def of(cls, landmarks: Points, depth: Points | None = None) -> "Head":
         points = to_plane(landmarks)
-        x, y, z = (points @ (_WITHOUT if depth is None else _WITH_DEPTH)).tolist()
+        x, y, z, centre = points.dot(_WITHOUT if depth is None else _WITH_DEPTH).tolist()
         # The line of sight, in the head's axes, is the cross product of the map's two rows.
         a, b, c = (y.conjugate() * z).imag, (z.conjugate() * x).imag, (x.conjugate() * y).imag
         if depth is not None:
             size = math.hypot(a, b, c) ** 0.5
-            a, b, c = ((a, b, c) + size * (depth @ _WITH_DEPTH)).tolist()
+            sideways, downward, away = depth.dot(_OF_DEPTH).tolist()
+            a, b, c = a + size * sideways, b + size * downward, c + size * away
         yaw, pitch = math.atan2(a, c), math.atan2(b, math.hypot(a, c))
         sy, cy, sp, cp = math.sin(yaw), math.cos(yaw), math.sin(pitch), math.cos(pitch)
         upright = np.array([(cy, 0, -sy), (-sy * sp, cp, -cy * sp), (sy * cp, sp, cy * cp)])
 
-        model = _outlined(round(min(max(yaw, -1.5), 1.5), 2))
-        axes = upright[0] + 1j * upright[1]
-        turned = model @ axes
-        middle, centre = complex(turned.sum()) / 68, complex(points.sum()) / 68
-        turned -= middle
-        scale = complex(np.vdot(turned, points) / np.vdot(turned, turned))
-        if abs(scale) < 0.5:
+        model, middle = _outlined(round(100 * min(max(yaw, -1.5), 1.5)))
+        x, y, z = complex(cy, -sy * sp), complex(0, cp), complex(-sy, -cy * sp)
+        turned = model.dot((x, y, z))
+        scale = complex(np.vdot(turned, points)) / complex(np.vdot(turned, turned))
+        if (unit := abs(scale)) < 0.5:
             raise NoFaceError("the face's points coincide: its landmarks cannot carry a mask")
-        departures = points - centre - scale * turned
-        down = 1j * scale / abs(scale)
-        return cls(upright, down, abs(scale), axes * scale, centre - scale * middle, departures)
+        origin = centre - scale * (middle[0] * x + middle[1] * y + middle[2] * z)
+        axes, departures = (x * scale, y * scale, z * scale), points - centre - scale * turned
+        return cls(upright, sy, 1j * scale / unit, unit, axes, origin, departures)
 
-    @property
-    def turn(self) -> float:
-        """The sine of the yaw: above 0 where the image-right side is the far one."""
-        return -self.upright.item(0, 2)
-
-    def project(self, points: Points) -> Plane:
-        """Return where (N, 3) points of the mean head lie in the photo."""
-        return points @ self.axes + self.origin
+    def project(self, x: Any, y: Any, z: Any) -> Any:
+        """Return where a point of the mean head lies in the photo. Arrays give several."""
+        across, down, away = self.axes
+        return x * across + y * down + (z * away + self.origin)

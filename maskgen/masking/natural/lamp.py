@@ -1,8 +1,8 @@
 """The photo's light, estimated from the face, and what it does to fabric."""
 
 import math
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,6 +12,7 @@ from maskgen.images import Image
 from maskgen.masking import light
 from maskgen.masking.natural.camera import Camera
 from maskgen.masking.natural.head import Head
+from maskgen.masking.warp import as_pairs
 from maskgen.templates.shells import Field
 
 SIDE, SPAN = 24, 1.4
@@ -34,27 +35,32 @@ _HALF = np.array([
     (0.7, 0.42, 0.2, 0.62, 0.1, -0.78), (0.86, 0.42, 0.4, 0.85, 0.12, -0.5),
     (0.7, 0.62, 0.25, 0.68, 0.25, -0.68), (0.85, 0.64, 0.48, 0.86, 0.25, -0.42),
 ])  # fmt: skip
-PATCHES, _FACING = np.hsplit(np.vstack([_HALF, _HALF * (-1, 1, 1, -1, 1, 1)]), 2)
-"""Where the light is read."""
+_BOTH = np.vstack([_HALF, _HALF * (-1, 1, 1, -1, 1, 1)])
+_PATCHES, _FACING = _BOTH[:, :3].astype(complex), _BOTH[:, 3:].T.copy()
 
 _Y, _X = np.mgrid[-SPAN : SPAN : SIDE * 1j, -SPAN : SPAN : SIDE * 1j].reshape(2, -1)
 _NORMALS = np.array([_X, _Y, -np.sqrt(np.logaddexp(0, 5 * (1 - _X**2 - _Y**2)) / 5)], np.float32)
 _NORMALS /= np.linalg.norm(_NORMALS, axis=0)
 _RIM = 0.5 * (1 + _NORMALS[2]) ** 1.5
 _EVEN = 1 - 0.6 * _NORMALS[1] - 0.3 * (1 + _NORMALS[2])  # the head and body block some of it
+_TERMS = np.array([*_NORMALS, _EVEN, np.ones_like(_EVEN)])
 _SCALE = np.linspace(0, _HEADROOM, 256)
 _SHOULDER = np.minimum(_SCALE, 0.8) + 0.21 * np.tanh(np.maximum(_SCALE - 0.8, 0) / 0.21)
 
 
-@dataclass(frozen=True)
-class Lamp:
+def read_skin(image: Image, head: Head) -> NDArray[np.uint8]:
+    """Return the colours from which the light is read."""
+    return light.sample(image, as_pairs(_PATCHES.dot(head.axes) + head.origin))
+
+
+class Lamp(NamedTuple):
     """One light from a direction, and a broad one from above."""
 
     toward: tuple[float, float, float]
     """The way to the light, in the axes of a camera that holds the head upright."""
     hardness: float
     """The directed light's share, from 0 to 1."""
-    gain: tuple[float, ...]
+    gain: list[float]
     """The light on fabric that faces the camera, in red, green and blue."""
     black: float
     """The level that the photo gives to black."""
@@ -65,29 +71,32 @@ class Lamp:
 
     @classmethod
     def of(cls, skin: NDArray[np.uint8], head: Head, camera: Camera, alpha: float) -> "Lamp":
-        """`skin` is the colour of each of `PATCHES`."""
-        normals = head.upright @ _FACING.T
-        weights = np.minimum(np.maximum(-3 * normals[2] - 0.6, 1e-3), 1)
-        total = float(weights.sum())
-        values = np.empty((3, len(skin)))
-        values[:2], values[2] = normals[:2], np.log(skin[:, 0] + (skin[:, 1] + 20.0))
-        values -= (values @ weights / total)[:, None]
+        """`skin` comes from `read_skin`."""
+        values = np.ones((7, len(skin)))  # each patch's normal, its colour, and 1
+        values[:3], values[3:6] = head.upright.dot(_FACING), skin.T
+        weights = np.minimum(np.maximum(-3 * values[2] - 0.6, 1e-3), 1)
+        values[2] = np.log(values[3] + values[4] + 20)
+        sums = values.dot(weights)
+        total = sums.item(6)
+        means = sums / total
+        color, values = means[3:6].tolist(), values[:3] - means[:3, None]
         # Hair, a beard or the background may lie on a patch, so none counts as very far out.
         values[2] = np.minimum(np.maximum(values[2], -0.55), 0.4)
-        (xx, _, xl), (_, yy, yl), (_, _, ll) = ((values * weights) @ values.T).tolist()
+        (xx, _, xl), (_, yy, yl), (_, _, ll) = (values * weights).dot(values.T).tolist()
         sideways, downward, spread = xl / (xx + 0.5), yl / (yy + 0.5), math.sqrt(ll / total)
         x, y = 3.6 * sideways, min(max(1.0 * downward - 0.55, -1.25), -0.3)
         length = math.hypot(x, y, 1)
         hardness = min(0.45 + 0.9 * abs(sideways) + 1.1 * spread, 0.9)
 
-        color = (weights @ skin / total).tolist()
         tone = [math.log((c + 12) / usual) for c, usual in zip(color, _USUAL_SKIN, strict=True)]
         # Skin varies too, so only a part of its departure from the usual is the light's.
         # Dark skin is warmer by itself.
         share = 0.33 if tone[2] > tone[0] else 0.3 * min(color[0] / 210, 1) ** 1.3
-        cast = [math.exp(min(max(share * (t - sum(tone) / 3), -0.13), 0.13)) for t in tone]
+        grey = sum(tone) / 3
+        cast = [math.exp(min(max(share * (t - grey), -0.13), 0.13)) for t in tone]
         exposure = 1 + alpha * (_lightness(color, camera) / light.USUAL_LIGHTNESS - 1)
-        gain = tuple(c * 2.12 * exposure / (max(cast) + 1) for c in cast)
+        level = 2.12 * exposure / (max(cast) + 1)
+        gain = [c * level for c in cast]
         black = min(0.35 * camera.black, 32) - 11
         vividness = min(0.4 + 1.7 * (max(color) - min(color)) / (max(color) + 10), 1)
         return cls(
@@ -97,25 +106,26 @@ class Lamp:
     def _table(self, color: tuple[float, ...], sheen: float) -> Image:
         """Return the light for each normal, on fabric of about this colour."""
         x, y, z = self.toward
-        half = 1 / math.hypot(x, y, z - 1)
-        ways = np.array([self.toward, (x * half, y * half, (z - 1) * half)], np.float32)
-        facing, mirrored = ways @ _NORMALS
-        direct = np.maximum(facing + 0.1, 0) * (self.hardness / (0.42 - 0.6 * z))
         top = max(*color, 20)
         glow = 0.04 + 0.24 * (top / 255) ** 2  # light spreads inside pale fabric
-        diffuse = direct * (1 - glow) + (_EVEN * ((1 - self.hardness) * (1 - glow)) + glow)
         # Sheen adds to the light that the dye returns, so it shows most on dark fabric.
-        gloss = np.exp(13 * (mirrored - 1)) * self.hardness + _RIM * diffuse
-        logs = np.log(diffuse + gloss * (sheen * (0.25 + (42 / top) ** 1.4)))
+        sheen *= 0.25 + (42 / top) ** 1.4
+        hard, half = self.hardness * (1 - glow) / (0.42 - 0.6 * z), 13 / math.hypot(x, y, z - 1)
+        weights = (
+            (x * hard, y * hard, z * hard, 0, 0.1 * hard),
+            (0, 0, 0, (1 - self.hardness) * (1 - glow), glow),
+            (x * half, y * half, (z - 1) * half, 0, math.log(self.hardness * sheen + 1e-9) - 13),
+        )
+        direct, broad, mirrored = np.array(weights, np.float32).dot(_TERMS)
+        logs = np.log((np.maximum(direct, 0) + broad) * (1 + _RIM * sheen) + np.exp(mirrored))
         # Light that bounces inside a fold is dyed twice, so shadows are deeper in colour.
         powers = [
-            (1 + b + 1.7 * (1 - c / top) * top / 255) / _GAMMA
-            for c, b in zip(color, _BOUNCE, strict=True)
+            ((1 + bounce + 1.7 * (top - c) / 255) / _GAMMA, math.log(_FULL * gain + 1e-3))
+            for c, bounce, gain in zip(color, _BOUNCE, self.gain, strict=True)
         ]
-        matrix = [(p, math.log(_FULL * g + 1e-3)) for p, g in zip(powers, self.gain, strict=True)]
         # OpenCV warps four channels faster than three.
-        table = cv2.transform(logs.reshape(SIDE, SIDE), np.array([*matrix, (0, 0)], np.float32))
-        return cv2.convertScaleAbs(np.exp(table))
+        table = np.array([*powers, (0, 0)], np.float32).dot(np.array([logs, _TERMS[4]]))
+        return cv2.convertScaleAbs(np.exp(table.T.copy()).reshape(SIDE, SIDE, 4))
 
     def light(
         self,
@@ -135,10 +145,11 @@ class Lamp:
         return cv2.LUT(lit, _curve(round(self.black)))
 
     def on_skin(self, color: tuple[int, ...], reds: Field) -> NDArray[np.uint8]:
-        """Return (N, 3): a cord's colour where skin has these shares of its usual red."""
+        """Return (N, 4): a cord's colour where skin has these shares of its usual red."""
         lit = [0.86 * c * g + self.black / 2 for c, g in zip(color, self.gain, strict=True)]
         shares = np.minimum(0.7 * reds + 0.33, 1.08)
-        return (shares[:, None] * [min(max(level, 0), 234) for level in lit]).astype(np.uint8)
+        levels = np.array([[min(max(level, 0), 234) for level in lit] + [0]], np.float32)
+        return shares[:, None].dot(levels).astype(np.uint8)
 
 
 @cache

@@ -10,15 +10,14 @@ from numpy.typing import NDArray
 
 from maskgen.faces import Face
 from maskgen.images import Image, Plane, to_plane
-from maskgen.masking import light
 from maskgen.masking.choice import Draw
 from maskgen.masking.natural import cloth, shell
 from maskgen.masking.natural.camera import Camera, add_grain, blur
 from maskgen.masking.natural.glasses import uncover_glasses
 from maskgen.masking.natural.head import Head
-from maskgen.masking.natural.lamp import PATCHES, Lamp
+from maskgen.masking.natural.lamp import Lamp, read_skin
 from maskgen.masking.natural.straps import draw_straps, light_straps, strap_paths
-from maskgen.masking.warp import Canvas, Layer, as_pairs, edge_blur, enlargement
+from maskgen.masking.warp import Canvas, Layer, edge_blur, enlargement
 from maskgen.settings import MaskSettings
 from maskgen.templates.fabric import WIDTHS, Fabric
 
@@ -27,7 +26,7 @@ _WARP_VARIANCE = 0.3  # the blur that interpolation has already added, in square
 # Fabric is shaded at this many texels across, for each blur radius in an eye distance. Enlarging it
 # then makes it as soft as the face. A large face has finer detail than its eyes' blur suggests.
 _TEXELS = 1.45
-_NECK = np.array([(-0.72, 2.4, 1), (0, 2.5, 0.6), (0.72, 2.4, 1)])
+_NECK = (-0.72, 2.4, 1), (0, 2.5, 0.6), (0.72, 2.4, 1)
 
 
 def natural_layer(
@@ -41,7 +40,7 @@ def natural_layer(
     """Return the mask, its straps and its shadow, ready to be laid on the photo."""
     head, landmarks = Head.of(face.landmarks, face.depth), to_plane(face.landmarks)
     camera = Camera.of(image, face.landmarks, head.unit)
-    skin = light.sample(image, as_pairs(head.project(PATCHES)))
+    skin = read_skin(image, head)
     lamp = Lamp.of(skin, head, camera, settings.alpha)
     digest = hashlib.shake_128(b"%d" % draw.fold_seed).digest(cloth.QUIRKS + shell.QUIRKS)
     quirks = np.frombuffer(digest, np.int8) / 128
@@ -61,16 +60,15 @@ def natural_layer(
     width = WIDTHS[bisect_left(WIDTHS[:-1], _TEXELS * finer * head.unit / camera.blur)]
     flat = cloth.shade(fabric, surface, lamp, draw, pattern, width, quirks[: cloth.QUIRKS].tolist())
     flat = blur(flat, 0.6 if lens > 0.85 else 0)
-    layer = canvas.sample(flat, surface.sources(canvas, width))
-    colors = cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB)
+    layer = canvas.sample(flat, *surface.sources(canvas, width))
     covered = _soften(cv2.min(cv2.extractChannel(layer, 3), _filled(canvas, outline)), edge)
     if draw.wear == "correct":
         uncover_glasses(image, landmarks, head, canvas, covered)
 
     cords = draw_straps(canvas, paths, fabric.strap_width * head.unit)
     cords = cv2.multiply(_soften(cords, lens) if lens > 0.85 else cords, ~covered, scale=1 / 255)
-    light_straps(image, canvas, colors, cords, covered, lamp, fabric.strap_color)
-    opacity = covered + cords
+    light_straps(image, canvas, layer, cords, covered, lamp, fabric.strap_color)
+    colors, opacity = cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB), covered + cords
     if camera.grain > 1.3:  # much of what is measured is the skin's own texture
         colors = add_grain(colors, 0.5 * camera.grain, draw.grain_seed)
     unshaded = _shadow(opacity, canvas, head, landmarks, lamp)
@@ -85,8 +83,7 @@ def _soften(plane: NDArray[np.uint8], sigma: float) -> NDArray[np.uint8]:
 
 def _filled(canvas: Canvas, outline: Plane) -> NDArray[np.uint8]:
     plane = np.zeros(canvas.size[::-1], np.uint8)
-    corners = as_pairs((outline - complex(canvas.left, canvas.top)) * 16).astype(np.int32)
-    return cv2.fillPoly(plane, [corners], 255, cv2.LINE_AA, 4)
+    return cv2.fillPoly(plane, [canvas.corners(outline, 16)], 255, cv2.LINE_AA, 4)
 
 
 def _shadow(
@@ -99,8 +96,8 @@ def _shadow(
     fall = (0.025 - 0.15 * complex(lamp.toward[1], -lamp.toward[0])) * head.down * unit
     cast = cv2.warpAffine(small, np.array([(1, 0, fall.real), (0, 1, fall.imag)]), size)
     # Only cheeks and neck lie behind the mask. A shadow beside the jaw would hang in the air.
-    behind: Plane = np.concatenate([landmarks[:27], head.project(_NECK) + head.departures[8]])
-    corners = as_pairs((behind - complex(canvas.left, canvas.top)) * scale).astype(np.int32)
-    skin = cv2.fillConvexPoly(np.zeros_like(small), cv2.convexHull(corners), 255)
+    neck = [head.project(*point) + head.departures.item(8) for point in _NECK]
+    behind = cv2.convexHull(canvas.corners(np.concatenate([landmarks[:27], neck]), scale))
+    skin = cv2.fillConvexPoly(np.zeros(small.shape, np.uint8), behind, 255)
     dark = cv2.min(cv2.addWeighted(cast, 0.5 * lamp.hardness, small, 0.17, 0), skin)
     return cv2.resize(~cv2.blur(dark, (2 * round(0.06 * unit) + 1,) * 2), canvas.size)

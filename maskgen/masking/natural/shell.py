@@ -1,7 +1,7 @@
 """Fit a mask's shell to a head, and find which point of it each part of the photo shows."""
 
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -11,7 +11,7 @@ from maskgen.errors import NoFaceError
 from maskgen.images import Plane
 from maskgen.masking.choice import Draw
 from maskgen.masking.natural.head import MEAN_HEAD, Head
-from maskgen.masking.warp import OUTSIDE, Canvas, as_pairs
+from maskgen.masking.warp import OUTSIDE, Canvas, Nodes, as_pairs
 from maskgen.templates.fabric import size_of
 from maskgen.templates.shells import COLUMNS, LOWERED, RECTANGLE, ROWS, Field, Shell
 
@@ -64,8 +64,8 @@ QUIRKS = len(_MOVES) - 4 + len(_SLACK)
 
 
 @cache
-def _worn(shell: Shell, wear: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Return the net, and the weights by which it follows the landmarks that it rests on."""
+def _worn(shell: Shell, wear: str) -> tuple[NDArray[np.float64], ...]:
+    """Return the net, how far it may stray, and the weights by which it follows the landmarks."""
     net = shell.net if wear == "correct" else LOWERED[wear] + 0.2 * (shell.net - RECTANGLE)
     pulled = _HANG * (1.9 if wear == "chin" else 1) + _CORNERS * (1 - shell.stiffness)
     points, rests = (net + pulled).reshape(-1, 3), MEAN_HEAD[_RESTS]
@@ -75,11 +75,12 @@ def _worn(shell: Shell, wear: str) -> tuple[NDArray[np.float64], NDArray[np.floa
         return np.exp(-gaps / (0.9 + shell.stiffness))
 
     slack = (0.03 + 0.2 * shell.stiffness) * np.eye(len(rests))
-    return points, likeness(points) @ np.linalg.inv(likeness(rests) + slack)
+    follow = np.zeros((len(MEAN_HEAD), len(points)))
+    follow[_RESTS] = (likeness(points) @ np.linalg.inv(likeness(rests) + slack)).T
+    return points.ravel(), _SLACK * (1 - 0.6 * shell.stiffness), follow
 
 
-@dataclass(frozen=True)
-class Surface:
+class Surface(NamedTuple):
     """A shell on a face. Each array has a value for each point of the grid."""
 
     points: Plane
@@ -96,34 +97,36 @@ class Surface:
     @classmethod
     def fit(cls, shell: Shell, head: Head, draw: Draw, quirks: NDArray[np.float64]) -> "Surface":
         """`quirks` are numbers from -1 to 1, which make this mask unlike the next."""
-        net, follow = _worn(shell, draw.wear)
+        net, slack, follow = _worn(shell, draw.wear)
         drop = draw.top_shift - draw.mask_shift + 0.04
         drop = min(max(drop, -0.24), 0.24) if draw.wear == "correct" else draw.face_shift / 4
         # In profile a fitted nose often falls short of the real one.
         amounts = [drop, draw.size - 1, draw.tilt, 0.1 * head.turn**2]
-        moves = (amounts + quirks[len(_SLACK) :].tolist()) @ _MOVES
-        moves += quirks[: len(_SLACK)] * _SLACK * (1 - 0.6 * shell.stiffness)
-        net = (net + moves.reshape(-1, 3)) @ head.upright.T
+        net = net + np.dot(amounts + quirks[len(slack) :].tolist(), _MOVES)
+        net += quirks[: len(slack)] * slack
+        net = head.upright.dot(net.reshape(-1, 3).T)
         scale = head.down * -1j * head.unit
-        net[:, :2] += follow @ as_pairs(head.departures[_RESTS] / scale)
-        x, y, z = shell.evaluate(net)
-        (_, ux, vx), (_, uy, vy), (_, uz, vz) = x, y, z
-        nx, ny, nz = vy * uz - vz * uy, vz * ux - vx * uz, vy * ux - vx * uy
-        length = cv2.magnitude(cv2.magnitude(nx, ny), nz) + 1e-9
-        flat = cv2.merge([x.reshape(3, -1), y.reshape(3, -1)]).view(np.complex64)[..., 0]
-        points, across, down = flat * scale
+        net[:2] += (head.departures / scale).view(float).reshape(-1, 2).T.dot(follow)
+        grids = shell.evaluate(net.T)
+        # Across and down, x y z x y: so that a cross product is of two slices.
+        steps = grids.take((0, 1, 2, 0, 1), 0)
+        normals = steps[1:4, 2] * steps[2:, 1] - steps[2:, 2] * steps[1:4, 1]
+        squares = normals * normals
+        normals /= np.sqrt(squares[0] + squares[1] + squares[2] + 1e-18)
+        flat = np.empty((3, ROWS, COLUMNS), np.complex64)
+        flat.real, flat.imag = grids[0], grids[1]
         # A step s on the grid is (p s + q conj(s)) / 2 in the photo. At the silhouette that has no
         # inverse, since q is as large as p, so q is held back.
-        down *= 1j
+        across, down = flat[1] * scale, flat[2] * (1j * scale)
         p, q = across - down, across + down
-        size = np.abs(p) + 1e-6
-        q *= np.minimum(0.8 * size / (np.abs(q) + 1e-6), 1)
-        inverse = 2 / (size * size - np.abs(q) ** 2)
+        size, other = np.abs(p), np.abs(q)
+        held = np.minimum(0.8 * size, other)
+        inverse = 2 / (size * size - held * held + 1e-9)
         return cls(
-            (points + head.origin).reshape(ROWS, COLUMNS),
-            cv2.merge([nx / length, ny / length]),
-            nz / length,
-            (p.conj() * inverse, q * -inverse),
+            flat[0] * scale + head.origin,
+            cv2.merge([normals[0], normals[1]]),
+            -normals[2],
+            (p.conj() * inverse, q * (inverse * held / (-1e-9 - other))),
             -1 if head.turn > 0 else 1,
         )
 
@@ -132,29 +135,28 @@ class Surface:
         seen = self.points[(self.seen > -0.25) & (self.seen < _GRAZING)]
         hull = cv2.convexHull(as_pairs(seen if len(seen) else self.points.ravel()))
         corners = hull.view(np.complex64)[: len(dents), 0, 0]
-        inward = self.points[ROWS // 2, COLUMNS // 2 + 4 * self.far_first] - corners
+        inward = self.points.item(ROWS // 2, COLUMNS // 2 + 4 * self.far_first) - corners
         return corners + inward * np.maximum(dents[: len(corners)], 0)
 
-    def sources(self, canvas: Canvas, width: int) -> Plane:
-        """Return the texel that each node of the canvas shows, in fabric of this width.
+    def sources(self, canvas: Canvas, width: int) -> tuple[Nodes, Plane]:
+        """Return nodes over the canvas, and the texel that each shows in fabric of this width.
 
         Samples of the visible fabric are dropped on the nodes, the nearest last. Each node takes
         the closest, and corrects it by one Newton step, which also runs on past the edge.
         """
         count, fine = _DETAIL[canvas.height > 150]
-        nodes, points, facing = canvas.nodes(count), self.points, self.seen
+        nodes, facing = canvas.nodes(count), self.seen
+        points = (self.points - nodes.first) * (1 / nodes.step)
         if fine > 1:
             points = cv2.resize(as_pairs(points), None, fx=fine, fy=fine).view(np.complex64)
             facing = cv2.resize(facing, None, fx=fine, fy=fine)
         order, places, cells = _samples(self.far_first, fine)
         order = order[facing.take(order) > -0.02]
-        rows, columns = nodes.shape
+        rows, columns = nodes.grid.shape
         # Those beyond the canvas land on a frame around it.
-        seen = as_pairs(points.take(order) - complex(canvas.left - 0.5, canvas.top - 0.5))
-        x = np.minimum(np.maximum(seen[:, 0] * (columns / canvas.width) + 1, 0), columns + 1)
-        y = np.minimum(np.maximum(seen[:, 1] * (rows / canvas.height) + 1, 0), rows + 1)
+        x, y = as_pairs(points.take(order) + (1.5 + 1.5j)).astype(np.intp).T
         taken = np.full((rows + 2, columns + 2), -1)
-        taken.put((np.floor(y) * (columns + 2) + x).astype(np.intp), order)
+        taken.put(np.ravel_multi_index((y, x), taken.shape, "clip"), order)
         taken = taken[1:-1, 1:-1]
         empty = taken < 0
         if not len(found := taken[~empty]):
@@ -163,12 +165,13 @@ class Surface:
             empty.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
         )
         taken = found.take(closest - 1)
-        gap, cell = nodes - points.take(taken), cells.take(taken)
+        gap, cell = (nodes.grid - points.take(taken)) * nodes.step, cells.take(taken)
         a, b = self.newton
         place = places.take(taken) + a.take(cell) * gap + b.take(cell) * gap.conj()
         place.real *= width / COLUMNS
         place.imag *= size_of(width)[1] / ROWS
-        return place - (0.5 + 0.5j)
+        # A sample of the far side may fall between those of the near one, and would make a blot.
+        return nodes, cv2.medianBlur(as_pairs(place - (0.5 + 0.5j)), 3).view(np.complex64)[..., 0]
 
 
 @cache

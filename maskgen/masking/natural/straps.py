@@ -5,10 +5,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.images import Image, Plane
+from maskgen.masking.light import colors_at
 from maskgen.masking.natural.head import Head
 from maskgen.masking.natural.lamp import Lamp
 from maskgen.masking.natural.shell import Surface
-from maskgen.masking.warp import Canvas, as_pairs
+from maskgen.masking.warp import Canvas
 from maskgen.templates.fabric import Fabric
 from maskgen.templates.template import Rgb
 
@@ -22,7 +23,7 @@ _UPPER_AND_LOWER = {
     "ear": [(0.01, 0.02, 0.2), (-0.04, 0.17, 0.2)],
     "head": [(0, -0.15, 0.35), (-0.16, 0.45, 0.5)],
 }
-_ENDS = {kind: np.vstack([np.multiply(e, (-1, 1, 1)), e]) for kind, e in _UPPER_AND_LOWER.items()}
+_ENDS = {kind: [(-x, y, z) for x, y, z in ends] + ends for kind, ends in _UPPER_AND_LOWER.items()}
 _NEAREST, _SIDES = [0, 2, 16, 14], (-1, -1, 1, 1)
 
 
@@ -30,21 +31,21 @@ def strap_paths(landmarks: Plane, head: Head, surface: Surface, fabric: Fabric) 
     """Return (N, 7) photo points along each strap in view, from the mask to behind the ear."""
     curves = []
     if fabric.strap != "none":
-        # The further a head turns, the more of the way to its ear is seen.
-        axes = head.axes * (1, 1, 1 + 1.4 * abs(head.turn))
-        ends = (_ENDS[fabric.strap] @ axes + landmarks.take(_NEAREST)).tolist()
-        for anchor, end, side, far in zip(fabric.anchors, ends, _SIDES, _FAR_SIDE, strict=True):
+        across, down, away = head.axes
+        away *= 1 + 1.4 * abs(head.turn)  # the further it turns, the more of the way is seen
+        straps = zip(fabric.anchors, _ENDS[fabric.strap], _NEAREST, _SIDES, _FAR_SIDE, strict=True)
+        for anchor, (x, y, z), nearest, side, far in straps:
             if side * head.turn < far:
-                # It is taut, so it bows only as the cheek does.
-                bow = (0.035 * side * head.axes[0] + 0.02 * head.axes[1]).item()
+                end = landmarks.item(nearest) + x * across + y * down + z * away
+                bow = 0.035 * side * across + 0.02 * down  # it is taut, so only as the cheek does
                 curves.append((surface.points.item(*anchor), end, bow))
-    return np.array(curves).reshape(-1, 3) @ _CURVE
+    return np.array(curves).reshape(-1, 3).dot(_CURVE)
 
 
 def draw_straps(canvas: Canvas, paths: Plane, width: float) -> NDArray[np.uint8]:
     """Return the straps' opacity over the canvas. They narrow as they turn away round the head."""
     plane = np.zeros((canvas.height, canvas.width), np.uint8)
-    lines = as_pairs((paths - complex(canvas.left, canvas.top)) * 2**_SUBPIXEL).astype(np.int32)
+    lines = canvas.corners(paths, 2**_SUBPIXEL)
     # OpenCV's anti-aliased edge adds about a pixel. A strap thinner than its line is fainter.
     thickness = max(round(width - 1), 1)
     opacity = 245 * min(width / (thickness + 0.6), 1)
@@ -59,20 +60,19 @@ def draw_straps(canvas: Canvas, paths: Plane, width: float) -> NDArray[np.uint8]
 def light_straps(
     image: Image,
     canvas: Canvas,
-    colors: Image,
+    colors: NDArray[np.uint8],
     cords: NDArray[np.uint8],
     covered: NDArray[np.uint8],
     lamp: Lamp,
     color: Rgb,
 ) -> None:
-    """Give `colors` the straps' colour, in the light of the skin that they lie on.
+    """Give the RGBA `colors` the straps' colour, in the light of the skin that they lie on.
 
     Where the photo is far darker than skin they pass under hair, and fade from `cords`.
     """
     where = (cords > covered).ravel().nonzero()[0]
     rows, columns = np.divmod(where, canvas.width)
-    rows = np.minimum(np.maximum(rows + canvas.top, 0), image.shape[0] - 1)
-    columns = np.minimum(np.maximum(columns + canvas.left, 0), image.shape[1] - 1)
-    reds = image[rows, columns, 0] / np.float32(lamp.skin + 1)
-    colors.reshape(-1, 3)[where] = lamp.on_skin(color, reds)
+    under = colors_at(image, rows + canvas.top, columns + canvas.left)
+    reds = under[:, 0].astype(np.float32) / (lamp.skin + 1)
+    colors.view(np.uint32).put(where, lamp.on_skin(color, reds).view(np.uint32))
     cords.put(where, cords.take(where) * np.minimum(8 * reds * reds, 1))
