@@ -1,13 +1,13 @@
 """Naming and reading files, and writing them: whole or absent, and never over the user's own."""
 
 import csv
-import io
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePath
+from pathlib import Path
+from types import SimpleNamespace
 
 from maskgen.errors import MaskgenError, SettingsError
 
@@ -109,35 +109,50 @@ def check_output(
 
 
 def format_table(rows: Iterable[Iterable[object]], delimiter: str = "\t") -> bytes:
-    """Return rows as UTF-8 text, in which no cell starts a spreadsheet formula.
-
-    Such a cell gets `./` in front if it is a `PurePath`, so that any tool still finds the file,
-    and `'` otherwise. `plain_cell` undoes both.
-    """
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
-    writer.writerows(map(_cell, row) for row in rows)
-    return text.getvalue().encode()
+    """Return all the `table_lines` of some rows."""
+    return b"".join(table_lines(rows, delimiter))
 
 
-def _cell(value: object) -> object:
-    prefix, value = ("./", value.as_posix()) if isinstance(value, PurePath) else ("'", value)
-    return prefix + value if isinstance(value, str) and _FORMULA.match(value) else value
+def table_lines(rows: Iterable[Iterable[object]], delimiter: str = "\t") -> Iterator[bytes]:
+    """Yield rows as UTF-8 text. A cell that would start a spreadsheet formula gets `'` in front."""
+    writer = csv.writer(SimpleNamespace(write=str.encode), delimiter=delimiter, lineterminator="\n")
+    for row in rows:
+        yield writer.writerow(
+            f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in row
+        )
+
+
+def path_cell(name: str) -> str:
+    """Return a relative path as a cell that is no formula, and by which any tool finds the file."""
+    return f"./{name}" if _FORMULA.match(name) else name
 
 
 def plain_cell(cell: str) -> str:
-    """Return a cell, as the csv module reads it, without the prefix of `format_table`."""
+    """Return a cell, as the csv module reads it, without the prefix that keeps it text."""
     rest = cell[1:] if cell.startswith("'") else cell.removeprefix("./")
     return rest if _FORMULA.match(rest) else cell
 
 
+@contextmanager
+def reading(path: Path, kind: type[MaskgenError] = MaskgenError) -> Iterator[None]:
+    """Name the file, and the cause, if the system cannot read it."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"cannot read {path}: {error.strerror}") from error
+
+
 def read_text(path: Path) -> str:
     """Read a UTF-8 file, with or without a byte-order mark, with any line endings."""
+    return "".join(read_lines(path))
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """Stream the lines of `read_text`, with their ends."""
     try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise MaskgenError(f"{path} is larger than 1 GiB, so it is not a list or a table")
-        return path.read_text(encoding="utf-8-sig")
+        with reading(path), path.open(encoding="utf-8-sig") as file:
+            if path.stat().st_size > MAX_TEXT_BYTES:
+                raise MaskgenError(f"{path} is larger than 1 GiB, so it is not a list or a table")
+            yield from file
     except UnicodeDecodeError as error:
         raise MaskgenError(f"{path} is not UTF-8 text: save it as UTF-8") from error
-    except OSError as error:
-        raise MaskgenError(f"cannot read {path}: {error.strerror}") from error

@@ -2,7 +2,6 @@
 
 import csv
 import io
-from pathlib import PurePosixPath
 
 import pytest
 from helpers import QUICK, encoded, head, statuses, write
@@ -11,7 +10,7 @@ from hypothesis import strategies as st
 
 from maskgen import MaskgenError, read_image
 from maskgen.benchmark.datasets.points import read_points
-from maskgen.files import check_output, format_table, plain_cell
+from maskgen.files import check_output, format_table, path_cell, plain_cell
 from maskgen.sheets import write_sheet
 
 
@@ -36,7 +35,7 @@ def test_overwrite_admits_any_file_but_an_input(tmp_path):
 
 
 def test_no_cell_starts_a_formula():
-    row = [PurePosixPath("=cmd()/1.jpg"), "@SUM(A1)", " +1", "-1+2", "-3.5", -2, '"q"', "a-b"]
+    row = [path_cell("=cmd()/1.jpg"), "@SUM(A1)", " +1", "-1+2", "-3.5", -2, '"q"', "a-b"]
     expected = b'./=cmd()/1.jpg\t\'@SUM(A1)\t\' +1\t\'-1+2\t-3.5\t-2\t"""q"""\ta-b\n'
     assert format_table([row]) == expected
 
@@ -50,7 +49,7 @@ def test_cells_read_back_as_they_were(row):
 def test_odd_names_stay_text_in_a_build_and_keep_their_points(cli, tmp_path, portrait):
     names = ["=cmd()/1.jpg", '"q"/1.jpg', "@a/1.jpg", "-b/1.jpg"]
     photos = write(tmp_path / "in", {n: encoded(head(portrait, i)) for i, n in enumerate(names)})
-    table = [[*map(PurePosixPath, names[i % 3 : i % 3 + 2]), i % 2] for i in range(20)]
+    table = [[*map(path_cell, names[i % 3 : i % 3 + 2]), i % 2] for i in range(20)]
     (photos / "pairs.txt").write_bytes(format_table(table))
     out = tmp_path / "out"
     assert cli("build-mlfw", photos, "-o", out, *QUICK).exit_code == 0

@@ -177,7 +177,9 @@ def _equal_error(negatives: Floats, positives: Floats) -> float:
         return rejects, rejects + negatives.searchsorted(bar, side) / len(negatives)
 
     # The curve crosses as the threshold passes one score, of either kind.
-    places = ((s, bisect_left(s, 1, key=lambda bar: rates(bar)[1])) for s in (negatives, positives))
+    places = (
+        (s, bisect_left(s, 1.0, key=lambda bar: rates(bar)[1])) for s in (negatives, positives)
+    )
     bar = min(scores[place] for scores, place in places if place < len(scores))
     rejects, sums = zip(rates(bar, "left"), rates(bar), strict=True)
     return float(np.interp(1, sums, rejects))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tracemalloc
 from collections import Counter
 
 import numpy as np
@@ -13,8 +14,9 @@ from skimage.transform import estimate_transform, warp
 
 from maskgen import MaskSettings, build_mlfw, evaluate_pairs
 from maskgen.benchmark import build
-from maskgen.benchmark.pairs import Pair, format_pairs, in_fold_order, read_pairs
-from maskgen.benchmark.protocol import plan_benchmark
+from maskgen.benchmark.pairs import Pair, format_pairs, read_pairs
+from maskgen.benchmark.pairs.pair import PackedPairs
+from maskgen.benchmark.protocol import Plan
 from maskgen.benchmark.settings import BuildSettings, EvalSettings
 from maskgen.errors import MaskgenError
 from maskgen.faces.align import ARCFACE_POINTS
@@ -27,7 +29,9 @@ FIVE = np.array([(99.8, 115.0), (152.0, 114.4), (125.7, 143.6), (97.2, 163.9), (
 
 
 def plan(pairs, protocol="paper", seed=0):
-    return plan_benchmark(pairs, TEMPLATES, protocol, np.random.default_rng(seed))
+    made = Plan(PackedPairs(pairs), TEMPLATES, protocol, np.random.default_rng(seed))
+    images = {image.name: image for image in map(made.image, range(2 * len(made)))}
+    return made, [images[name] for pair in made for name in pair[:2]]
 
 
 def plain_pairs(each):
@@ -96,7 +100,7 @@ def test_photos_with_one_file_name_get_different_names():
 
 def test_calfws_list_gives_the_published_names(data):
     pairs, _ = plan(read_pairs(data / "calfw/pairs_CALFW.txt"))
-    assert format_pairs(in_fold_order(pairs)) == (data / "mlfw/pairs.txt").read_bytes()
+    assert format_pairs(pairs) == (data / "mlfw/pairs.txt").read_bytes()
 
 
 def test_the_images_are_masked_as_recorded_and_aligned_by_the_stored_points(photos, built):
@@ -162,6 +166,10 @@ def test_an_unreadable_photo_stops_the_build_until_it_is_mended(tmp_path, photos
     assert "60 of the 80 images are masked" in cli(*command).output
     assert contents(copy / "out") == contents(built)
     assert "protocol was paper" in cli(*command, "--protocol", "clean").output
+    broken.write_bytes(good[:500])
+    (copy / "out/aligned/Person_a_0001_0000.jpg").unlink()
+    assert cli(*command).exit_code == 1
+    assert contents(copy / "out") == contents(built)
 
 
 def test_an_unpacked_calfw_download_needs_no_options_and_loses_no_pair(tmp_path, portrait, cli):
@@ -218,3 +226,28 @@ def test_a_build_that_cannot_be_done_writes_nothing(tmp_path, photos, cli):
     assert cli("build-mlfw", photos, "-o", tmp_path / "out", "--templates", 1).exit_code == 2
     assert cli("build-mlfw", photos, "-o", photos).exit_code == 1
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("row", ["{0}\t{1}\t{2}", "{0} {2}\n{1} {2}", "{0},{1},{2},{3}"])
+def test_memory_does_not_grow_with_the_pairs(tmp_path, photos, monkeypatch, row):
+    """Nothing is drawn, so that thousands of pairs are quick. Every row and list is written."""
+
+    def rows(job, task, out):
+        about = {"source": "", "status": "unmasked", "faces": [], "five_points": FIVE.tolist()}
+        return [about | {"output": f"origin/{image.name}"} for image in task.appearances]
+
+    def peak(count):
+        lines = (row.format(*pair, n) for n, pair in enumerate(pair_rows() * (count // 40)))
+        pairs = tmp_path / f"{count}.txt"
+        pairs.write_text("a,b,same,number\n" * ("," in row) + "\n".join(lines))
+        tracemalloc.start()
+        try:
+            assert len(build_mlfw(photos, tmp_path / str(count), pairs, FEW, jobs=1).pairs) == count
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    monkeypatch.setattr(build._Job, "_rows", rows)
+    monkeypatch.setattr("maskgen.benchmark.pairs.read._LINES_AHEAD", 100)
+    small = peak(1000)
+    assert (peak(4000) - small) / 3000 < 150  # a `Pair` with its two names takes 240 bytes

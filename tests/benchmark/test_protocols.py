@@ -10,7 +10,8 @@ from helpers import write
 
 from maskgen import MaskgenError, evaluate_pairs
 from maskgen.benchmark.pairs import Pair, read_lists, read_pairs
-from maskgen.benchmark.protocol import plan_benchmark
+from maskgen.benchmark.pairs.pair import PackedPairs
+from maskgen.benchmark.protocol import Plan
 from maskgen.faces.align import ARCFACE_POINTS
 from maskgen.faces.annotations import read_annotations
 
@@ -165,6 +166,7 @@ def test_few_people_give_folds_that_share_them(tmp_path, cli):
 @pytest.mark.parametrize(("protocol", "worn"), [("probe", [False, True]), ("both", [True, True])])
 def test_nists_protocols_mask_the_same_sides_of_every_pair(protocol, worn):
     pairs = [Pair(*row, n // 4) for n, row in enumerate(pair_rows())]
-    renamed, images = plan_benchmark(pairs, ["a", "b"], protocol, np.random.default_rng(0))
+    renamed = Plan(PackedPairs(pairs), ["a", "b"], protocol, np.random.default_rng(0))
+    images = map(renamed.image, range(80))
     assert [image.template is not None for image in images] == worn * 40
     assert len({pair.scenario for pair in renamed}) == 2 * sum(worn)

@@ -228,8 +228,8 @@ def _open_folder(
         listed, names = make_pairs(path, person=settings.person).pairs, list_images(path)
     else:
         lists = locate.require_pair_lists(path, pairs)
-        listed, columns, _ = read_lists(lists, read_pairs(root / locate.PROTOCOL) if built else ())
-        names = [name for pair in listed for name in pair[:2]]
+        packed, columns, _ = read_lists(lists, read_pairs(root / locate.PROTOCOL) if built else ())
+        listed, names = list(packed), packed.names
     files = locate.find_images(path, names, aligned=not landmarks)
     if landmarks:
         points = read_points(Path(landmarks), files)

@@ -1,14 +1,14 @@
 """A pair, its fold, and the list that maskgen writes."""
 
-from collections.abc import Sequence
-from pathlib import PurePosixPath
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from maskgen.benchmark.settings import FOLDS
-from maskgen.files import format_table
+from maskgen.files import path_cell, table_lines
 
 
 class Pair(NamedTuple):
@@ -27,6 +27,28 @@ class Pair(NamedTuple):
     same: bool
     fold: int = -1
     scenario: str = ""
+
+
+class PackedPairs:
+    """Pairs at 20 bytes each. Every name is kept once, and numbered as it first appears."""
+
+    def __init__(self, pairs: Iterable[Pair]) -> None:
+        names: dict[str, int] = {}
+        scenarios: dict[str, int] = {}
+        cells = array("i")
+        for *two, same, fold, scenario in pairs:
+            cells.extend([names.setdefault(name, len(names)) for name in two])
+            cells.extend((same, fold, scenarios.setdefault(scenario, len(scenarios))))
+        self.names, self._scenarios = list(names), list(scenarios)
+        self._rows = rows = np.asarray(cells).reshape(-1, 5)
+        self.sides, self.same, self.folds = rows[:, :2], rows[:, 2] > 0, rows[:, 3]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[Pair]:
+        for a, b, same, fold, scenario in map(np.ndarray.tolist, self._rows):
+            yield Pair(self.names[a], self.names[b], bool(same), fold, self._scenarios[scenario])
 
 
 def assign_folds(same: NDArray[np.bool_], count: int = FOLDS) -> NDArray[np.intp]:
@@ -55,13 +77,18 @@ def in_fold_order(pairs: Sequence[Pair]) -> list[Pair]:
     return sorted(pairs, key=lambda pair: (pair.fold, not pair.same))
 
 
-def format_pairs(pairs: Sequence[Pair], columns: Sequence[str] = ()) -> bytes:
-    """Return MLFW's three columns, or a header and also the "fold" and "scenario" asked for."""
+def format_pairs(pairs: Iterable[Pair], columns: Sequence[str] = ()) -> bytes:
+    """Return all the `pair_lines` of some pairs."""
+    return b"".join(pair_lines(pairs, columns))
 
-    def row(pair: Pair) -> list[object]:
-        extra = {"fold": pair.fold + 1, "scenario": pair.scenario}
-        names = PurePosixPath(pair.first), PurePosixPath(pair.second)
-        return [*names, int(pair.same), *(extra[column] for column in columns)]
 
-    header = format_table([("first", "second", "same", *columns)] if columns else [])
-    return header + format_table(map(row, pairs))
+def pair_lines(pairs: Iterable[Pair], columns: Sequence[str] = ()) -> Iterator[bytes]:
+    """Yield MLFW's three columns, or a header and also "fold", or "fold" and "scenario"."""
+    yield from table_lines([("first", "second", "same", *columns)] if columns else [])
+    yield from table_lines(pair_cells(pair)[: 3 + len(columns)] for pair in pairs)
+
+
+def pair_cells(pair: Pair) -> tuple[object, ...]:
+    """Return a pair's fields as a table shows them. Folds count from 1."""
+    first, second, same, fold, scenario = pair
+    return path_cell(first), path_cell(second), int(same), fold + 1, scenario

@@ -1,6 +1,6 @@
 """ROF's lists: `person a.jpg b.jpg` is one person, and `person a.jpg other b.jpg` is two."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from maskgen.benchmark.pairs.pair import Pair
@@ -13,10 +13,9 @@ ONE, TWO = [False, True, True], [False, True, False, True]
 _OCCLUDED = {"masked": "masked/{}_wearing_mask", "glasses": "sunglasses/{}_wearing_sunglasses"}
 
 
-def read_rof(path: Path, rows: Mapping[int, list[str]]) -> list[Pair]:
+def read_rof(path: Path, rows: Iterable[tuple[int, list[str]]]) -> Iterator[Pair]:
     """Join each person's folder to the file names that follow it."""
-    pairs = []
-    for number, cells in rows.items():
+    for number, cells in rows:
         if list(map(is_image_name, cells)) not in (ONE, TWO) or not all(cells):
             raise MaskgenError(
                 f"{path}, line {number}: cannot read {' '.join(cells)[:120]!r}: expected "
@@ -24,8 +23,7 @@ def read_rof(path: Path, rows: Mapping[int, list[str]]) -> list[Pair]:
             )
         person, other = cells[0], cells[2 if len(cells) == 4 else 0]
         names = _image(path.parent, person, cells[1]), _image(path.parent, other, cells[-1])
-        pairs.append(Pair(*names, person == other))
-    return pairs
+        yield Pair(*names, person == other)
 
 
 def _image(root: Path, person: str, file: str) -> str:

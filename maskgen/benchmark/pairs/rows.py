@@ -1,14 +1,19 @@
 """The layouts whose rows explain themselves: LFW's, CALFW's and CPLFW's, and MLFW's."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from maskgen.benchmark.pairs.pair import Pair, runs
+import numpy as np
+
+from maskgen.benchmark.pairs.pair import PackedPairs, Pair, runs
 from maskgen.errors import MaskgenError
 from maskgen.files import is_image_name
+
+Row = TypeVar("Row")
 
 _ANSWERS = {1: True, "true": True, "yes": True, 0: False, -1: False, "false": False, "no": False}
 _KINDS = dict.fromkeys(("same", "genuine", "match"), True) | dict.fromkeys(
@@ -73,22 +78,29 @@ def parse_row(cells: list[str], header: list[str]) -> Pair | Half | None:
     return LfwPair(names[0], names[1], first == second)
 
 
-def join_halves(path: Path, rows: Mapping[int, Pair | Half]) -> list[Pair]:
-    """Pair up lines. CALFW tags a positive with its fold, from 1, and CPLFW with 1."""
-    halves = [(number, row) for number, row in rows.items() if isinstance(row, Half)]
-    by_fold = any(half.tag > 1 for _, half in halves)
-    pairs = []
-    for (_, first), (number, second) in zip(halves[::2], halves[1::2], strict=False):
-        if first.tag != second.tag:
-            raise MaskgenError(
-                f"{path}, line {number}: the two lines of a pair are tagged {first.tag} and "
-                f"{second.tag}: a line is missing, or a tag is wrong"
-            )
-        pairs.append(Pair(first.name, second.name, first.tag > 0, first.tag if by_fold else -1))
-    if len(halves) % 2:
-        raise MaskgenError(f"{path}, line {halves[-1][0]}: this image has no partner")
-    if by_fold:
-        tags = sorted({pair.fold for pair in pairs if pair.same})
-        folds = iter(runs(sum(not pair.same for pair in pairs), len(tags)))
-        pairs = [pair if pair.same else pair._replace(fold=tags[next(folds)]) for pair in pairs]
+def join_halves(path: Path, rows: Iterable[tuple[int, Any]]) -> PackedPairs:
+    """Pair up `Half`s. CALFW tags a positive with its fold, from 1, and CPLFW with 1."""
+
+    def joined() -> Iterator[Pair]:
+        for number, first, second in in_twos(path, rows):
+            if first.tag != second.tag:
+                raise MaskgenError(
+                    f"{path}, line {number}: the two lines of a pair are tagged {first.tag} and "
+                    f"{second.tag}: a line is missing, or a tag is wrong"
+                )
+            yield Pair(first.name, second.name, first.tag > 0, first.tag)
+
+    pairs = PackedPairs(joined())
+    if (tags := np.unique(pairs.folds[pairs.same])).max(initial=0) > 1:
+        pairs.folds[~pairs.same] = tags[runs(int((~pairs.same).sum()), len(tags))]
+    else:
+        pairs.folds[:] = -1
     return pairs
+
+
+def in_twos(path: Path, rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row, Row]]:
+    """Take numbered lines two at a time, with the number of the second."""
+    for (number, first), second in zip_longest(*[iter(rows)] * 2):
+        if second is None:
+            raise MaskgenError(f"{path}, line {number}: this image has no partner")
+        yield second[0], first, second[1]

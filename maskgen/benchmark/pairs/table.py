@@ -1,13 +1,16 @@
 """A table with more columns than two images and a label. It is read by its header."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from maskgen.benchmark.pairs.pair import Pair
 from maskgen.benchmark.pairs.rows import integer, label
 from maskgen.errors import MaskgenError
 from maskgen.files import is_image_name
+
+Columns = dict[str, list[str]]
 
 # Whole headings, in lower-case letters and digits: `same_mask` and `match_score` are no labels.
 _HEADINGS = {
@@ -28,10 +31,10 @@ def columns(header: list[str]) -> list[list[int]]:
 
 
 def read_table(
-    path: Path, header: list[str], rows: Mapping[int, list[str]]
-) -> tuple[list[Pair], dict[str, list[str]]]:
-    """Return the pairs and the other columns. The first row shows which two hold the images."""
-    first = next(iter(rows.values()))
+    path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]], others: Columns | None
+) -> Iterator[Pair]:
+    """Yield the pairs, and put the other cells in `others`. The first row shows the images."""
+    start, first = next(rows)
     images = [index for index, cell in enumerate(first) if is_image_name(cell)]
     if len(first) == len(header) + 1 and images[0]:  # R gives its row names no heading
         header = ["", *header]
@@ -42,7 +45,8 @@ def read_table(
             "one named same or different, and at most one each named fold and scenario"
         )
 
-    def pair(number: int, cells: list[str]) -> Pair:
+    headed = {heading: i for i, heading in enumerate(header) if heading and i not in images}
+    for number, cells in chain([(start, first)], rows):
         where = f"{path}, line {number}"
         if len(cells) > len(header):
             raise MaskgenError(f"{where}: it has {len(cells)} cells for {len(header)} columns")
@@ -58,11 +62,7 @@ def read_table(
             named = " and ".join(repr(header[index]) for index in labels)
             raise MaskgenError(f"{where}: the columns {named} disagree: rename the wrong one")
         names, scenario = [cells[i] for i in images], cells[scenarios[0]] if scenarios else ""
-        return Pair(names[0], names[1], all(same.values()), fold or 0, scenario)
-
-    others = {
-        heading: [cells[index] if index < len(cells) else "" for cells in rows.values()]
-        for index, heading in enumerate(header)
-        if heading and index not in images
-    }
-    return [pair(number, cells) for number, cells in rows.items()], others
+        yield Pair(names[0], names[1], all(same.values()), fold or 0, scenario)
+        if others is not None:
+            for heading, index in headed.items():
+                others.setdefault(heading, []).append(cells[index])

@@ -4,12 +4,12 @@ import csv
 import io
 import re
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
-from maskgen.benchmark.pairs import Pair
+from maskgen.benchmark.pairs.pair import Pair, pair_cells
 from maskgen.benchmark.results import Result
 from maskgen.files import atomic, format_table, signature, write_bytes
 
@@ -19,13 +19,13 @@ _COLUMNS = ["first", "second", "same", "fold"]
 def write_scores(path: Path, results: Sequence[Result]) -> None:
     """Write a CSV file with a row for each pair, and a column of scores for each model."""
     scores = np.column_stack([result.scores for result in results])
-    rows = ([*cells, *row] for cells, row in zip(_cells(results[0].pairs), scores, strict=True))
+    rows = ([*pair_cells(p)[:4], *row] for p, row in zip(results[0].pairs, scores, strict=True))
     write_bytes(path, format_table([[*_COLUMNS, *_keys("score", results)], *rows], ","))
 
 
 def holds_scores_of(path: Path, pairs: Sequence[Pair]) -> bool:
     """Know an earlier file, which has no room for a signature, by its header and its pairs."""
-    expected = format_table([_COLUMNS, *_cells(pairs)], ",").decode()
+    expected = format_table([_COLUMNS, *(pair_cells(p)[:4] for p in pairs)], ",").decode()
     try:
         with path.open(encoding="utf-8", newline="") as file:
             rows = zip(csv.reader(file), csv.reader(io.StringIO(expected)), strict=True)
@@ -46,12 +46,6 @@ def write_embeddings(path: Path, results: Sequence[Result]) -> None:
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
-
-
-def _cells(pairs: Iterable[Pair]) -> Iterator[list[object]]:
-    return (
-        [PurePosixPath(p.first), PurePosixPath(p.second), int(p.same), p.fold + 1] for p in pairs
-    )
 
 
 def _keys(word: str, results: Sequence[Result]) -> list[str]:
