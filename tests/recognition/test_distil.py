@@ -1,13 +1,16 @@
 """Learning from a teacher that runs beside the student."""
 
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
 
-from test_training import ALIGNED, QUICK, TINY, people, run  # noqa: E402, F401
+from test_training import ALIGNED, QUICK, TINY, WORDS, people, run  # noqa: E402, F401
 
 from maskgen.errors import MaskgenError, SettingsError  # noqa: E402
 from maskgen.faces.align import ARCFACE_POINTS  # noqa: E402
@@ -144,3 +147,12 @@ def test_a_resumed_distillation_gives_the_same_bytes(people, teacher, tmp_path, 
 def test_settings_that_cannot_distil_are_refused(wrong):
     with pytest.raises(SettingsError):
         replace(LIVE, **wrong)
+
+
+def test_the_recipe_gives_a_whitened_whole_face_model(people, teacher, tmp_path):  # noqa: F811
+    recipe = Path(__file__).parents[2] / "recipes" / "reference_model.py"
+    words = [recipe, people, "--teacher", teacher, "-o", tmp_path, "--aligned", "--epochs", 1]
+    subprocess.run([sys.executable, *map(str, [*words, *WORDS])], check=True)
+    network, _ = checkpoint.load(tmp_path / "reference.safetensors")
+    assert (network.architecture.embedding, network.architecture.crop) == (6, None)
+    assert not network.embedding[1].bias.any() and network.embedding[1].running_mean.any()

@@ -5,7 +5,6 @@ import socket
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -292,21 +291,3 @@ def test_the_full_study_has_68_models():
     rows = [row for table in plan(StudySettings()) for row in table.rows.values()]
     assert len({cell.variant for row in rows for cell in row.values()}) == 68
     assert all(cell.paper for row in rows for cell in row.values())
-
-
-def test_the_recipe_runs_from_chips_to_a_model_card(tmp_path, portrait, face):
-    from maskgen.faces.align import similarity, warp
-    from maskgen.models.adapters.dlib_model import CHIP_POINTS
-
-    chip = warp(portrait, similarity(face.five_points, CHIP_POINTS * 224 / 150), 224)
-    for number in range(10):
-        write_image(tmp_path / "chips" / f"{number}.jpg", chip // 2 + 10 * number)
-    checkpoint.save(
-        start := tmp_path / "start.safetensors", loop.checkpoint.Network(TINY), {"steps": 1}
-    )
-    recipe = Path(__file__).parents[2] / "recipes" / "reference_model.py"
-    words = [recipe, tmp_path / "chips", "-o", tmp_path / "run", "--init", start, "--epochs", 1]
-    subprocess.run([sys.executable, *map(str, [*words, *WORDS])], check=True)
-    assert "| 10 faces, without identities" in (tmp_path / "run" / "MODEL_CARD.md").read_text()
-    network, _ = checkpoint.load(tmp_path / "run" / "reference.safetensors")
-    assert (network.architecture.embedding, network.architecture.crop) == (128, 0.35)
