@@ -20,14 +20,14 @@ MOST = {"rof": 130, "kaggle": 70}  # pairs in a half
 Case = tuple[Path, list[int]]
 
 
-def _half(name: str) -> str:
+def half_of(name: str) -> str:
     return HALVES[zlib.crc32(name.encode()) % 2]
 
 
 def _rof(sets: Path, half: str) -> Iterator[tuple[bool, Case]]:
     """The halves hold different people, and each person is seen with and without a mask."""
     for folder in sorted((sets / "ROF/masked").iterdir()):
-        if _half(person := folder.name.removesuffix("_wearing_mask")) == half:
+        if half_of(person := folder.name.removesuffix("_wearing_mask")) == half:
             for path in sorted([*folder.glob("*.jpg"), *sets.glob(f"ROF/neutral/{person}/*.jpg")]):
                 with PIL.Image.open(path) as picture:
                     yield path.parent == folder, (path, [0, 0, *picture.size])
@@ -36,7 +36,7 @@ def _rof(sets: Path, half: str) -> Iterator[tuple[bool, Case]]:
 def _kaggle(sets: Path, half: str) -> Iterator[tuple[bool, Case]]:
     for path, boxes, classes in real_masks(sets):
         for box, kind in zip(boxes.astype(int).tolist(), classes, strict=True):
-            if _half(path.name) == half and kind in ("with_mask", "without_mask"):
+            if half_of(path.name) == half and kind in ("with_mask", "without_mask"):
                 yield kind == "with_mask", (path, box)
 
 

@@ -2,7 +2,8 @@
 
     python examples/random_mask_loader.py [PHOTO...]
 
-Each face is found once, and gets a new mask in every epoch. Writes random_masks.png.
+Each face is found once, and gets a new mask in every epoch, with its class. Writes
+random_masks.png.
 """
 
 import sys
@@ -15,6 +16,8 @@ from torchvision.utils import save_image
 
 import maskgen
 
+WEARS = maskgen.MaskSettings(wear="correct=2,below-nose,chin")
+
 
 class MaskedFaces(Dataset):
     def __init__(self, paths: list[Path]) -> None:
@@ -22,7 +25,7 @@ class MaskedFaces(Dataset):
         self.faces = [(path, face) for path, face in found if face]
         # RandomMask comes first: a stored face holds positions in the photo as it was read.
         self.transform = v2.Compose([
-            maskgen.RandomMask(probability=0.75),
+            maskgen.RandomMask(p=0.75, settings=WEARS, return_class=True),
             v2.ToImage(),
             v2.Resize((224, 224)),
             v2.RandomHorizontalFlip(),
@@ -32,7 +35,7 @@ class MaskedFaces(Dataset):
     def __len__(self) -> int:
         return len(self.faces)
 
-    def __getitem__(self, index: int) -> torch.Tensor:
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
         path, face = self.faces[index]
         return self.transform((maskgen.read_image(path), face))
 
@@ -44,5 +47,7 @@ if __name__ == "__main__":
     if not len(faces):
         sys.exit("No face was found.")
     loader = DataLoader(faces, batch_size=2, num_workers=2)
-    save_image(torch.cat([batch for _ in range(2) for batch in loader]), "random_masks.png", nrow=4)
+    images, classes = map(torch.cat, zip(*loader, *loader, strict=True))
+    save_image(images, "random_masks.png", nrow=4)
+    print(*(maskgen.RandomMask.classes[number] for number in classes if number >= 0))
     print(f"Wrote random_masks.png: two epochs of {len(faces)} faces, from {len(photos)} photos")

@@ -13,7 +13,11 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 @pytest.mark.parametrize(
     ("script", "made"),
-    [("mask_one_photo.py", "masked-3.jpg"), ("mask_a_folder.py", "masked/coco.json")],
+    [
+        ("mask_one_photo.py", "masked-3.jpg"),
+        ("detection_set.py", "mask-set/data.yaml"),
+        ("inpainting_pairs.py", "triple.png"),
+    ],
 )
 def test_an_example_runs(tmp_path, script, made):
     subprocess.run([sys.executable, EXAMPLES / script], cwd=tmp_path, check=True)
