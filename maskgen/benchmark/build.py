@@ -30,9 +30,10 @@ from maskgen.jobs.progress import Progress, silent
 from maskgen.jobs.runner import SHARD_RESULTS, run_job
 from maskgen.jobs.settings import Execution
 from maskgen.masking.choice import Draw
-from maskgen.masking.masker import Masker
+from maskgen.masking.masker import Masker, paint_in_steps
 from maskgen.seeds import rng_for
 from maskgen.settings import FindSettings
+from maskgen.steps import Steps, run_in_lockstep
 
 _DEFAULTS = BuildSettings()
 _FOUND_BY = "found by "
@@ -158,12 +159,14 @@ class _Job(Job[_Task]):
         return [*names, LANDMARKS, PROTOCOL, PAIRS]
 
     def work(self, tasks: list[tuple[_Task, Output]]) -> None:
-        for task, out in tasks:
-            try:
-                out.rows = self._rows(task, out)
-            except (UnreadableError, NoFaceError) as error:
-                row = {"source": task.item.name, "output": None, "status": "unreadable"}
-                out.rows = [row | {"reason": str(error), "faces": []}] * task.results
+        run_in_lockstep(self._steps(task, out) for task, out in tasks)
+
+    def _steps(self, task: _Task, out: Output) -> Steps[None]:
+        try:
+            out.rows = yield from self._rows(task, out)
+        except (UnreadableError, NoFaceError) as error:
+            row = {"source": task.item.name, "output": None, "status": "unreadable"}
+            out.rows = [row | {"reason": str(error), "faces": []}] * task.results
 
     def join(self, parts: list[Part], out: Output) -> Iterator[bytes]:
         counts = summarise(parts).counts
@@ -175,10 +178,12 @@ class _Job(Job[_Task]):
                     file.writelines(pair_lines(self.pairs, columns))
         return super().join(parts, out)
 
-    def _rows(self, task: _Task, out: Output) -> list[Row]:
+    def _rows(self, task: _Task, out: Output) -> Steps[list[Row]]:
         data = task.item.read()
         photo = decode(data)
+        yield photo.pixels.nbytes
         face, five = self._face(photo.pixels, task.five)
+        yield
         common: Row = {"five_points": five.round(2).tolist(), "crc32": zlib.crc32(data)}
         out.counts[_FOUND_BY + face.found_by] += task.first
         if face.found_by in ("five-points", "centre"):
@@ -199,7 +204,10 @@ class _Job(Job[_Task]):
                 if appearance.same_mask_as and draw.color:
                     partner = self._choose(appearance.same_mask_as, appearance.template)
                     draw = replace(draw, color=partner.color)
-                made, entry = files(self.masker.draw(photo.pixels, face, draw)), entry | vars(draw)
+                masked = photo.pixels.copy()
+                yield from paint_in_steps(self.masker, masked, face, draw)
+                yield
+                made, entry = files(masked), entry | vars(draw)
             names = [f"{size}/{appearance.name}" for size in (ORIGIN, ALIGNED)]
             for name, content in zip(names, made, strict=True):
                 out.write(name, content)

@@ -20,8 +20,9 @@ from maskgen.jobs.parts import Output, Part
 from maskgen.jobs.stored import eye_pixels
 from maskgen.masking.choice import Draw
 from maskgen.masking.draw import Coverage
-from maskgen.masking.masker import Masker, rng_for
+from maskgen.masking.masker import Masker, paint_in_steps, rng_for
 from maskgen.settings import BARE
+from maskgen.steps import IN_ORDER, Steps, run_in_lockstep
 
 ALREADY_MASKED = "it wears a mask already"
 
@@ -49,19 +50,29 @@ class ApplyJob(Job[ApplyTask]):
                 yield from (yolo.label_path(name), yolo.DATA_FILE)
 
     def work(self, tasks: list[tuple[ApplyTask, Output]]) -> None:
-        for task, out in tasks:
-            try:
-                data = task.item.read()
-                if len(task.name) > 50 and any(map(is_too_long, self.targets(task))):
-                    raise UnreadableError("its output's name would be too long: shorten its own")
-                if task.item.is_image:
-                    out.rows += self._variants(task, out, data)
-                else:
-                    self.sink.carry(out, task)
-            except UnreadableError as error:
-                fields = {"status": "unreadable", "reason": str(error)}
-                fields |= self.sink.hold_place(out, task)
-                out.rows = [self._row(task, variant) | fields for variant in range(task.results)]
+        run_in_lockstep(self._steps(task, out) for task, out in tasks)
+
+    def _steps(self, task: ApplyTask, out: Output) -> Steps[None]:
+        try:
+            data = task.item.read()
+            if len(task.name) > 50 and any(map(is_too_long, self.targets(task))):
+                raise UnreadableError("its output's name would be too long: shorten its own")
+            if task.item.is_image:
+                yield from self._variants(task, out, data)
+            else:
+                yield from self._turn_to_write()
+                self.sink.carry(out, task)
+        except UnreadableError as error:
+            fields = {"status": "unreadable", "reason": str(error)}
+            yield from self._turn_to_write()
+            fields |= self.sink.hold_place(out, task)
+            out.rows = [self._row(task, variant) | fields for variant in range(task.results)]
+
+    def _turn_to_write(self) -> Steps[None]:
+        """A container's pieces must be written in the order of the inputs."""
+        yield
+        if self.packs:
+            yield IN_ORDER
 
     def join(self, parts: list[Part], out: Output) -> Iterator[bytes]:
         return self.sink.join(parts, out)
@@ -117,13 +128,15 @@ class ApplyJob(Job[ApplyTask]):
             else:
                 yield [masker.choose(rng, None if n else first) for n in range(faces)]
 
-    def _variants(self, task: ApplyTask, out: Output, data: bytes) -> Iterator[Row]:
+    def _variants(self, task: ApplyTask, out: Output, data: bytes) -> Steps[None]:
         """Draw and store each variant."""
         photo, found, wanted, settings = decode(data), Search([]), self._chosen(task), self.settings
+        yield photo.pixels.nbytes
         if settings.labels or any(wanted):
             found = self._faces(task, out, data, photo.pixels)
             if not found.faces and settings.no_face == "centre":
                 found = Search([centre_face(photo.pixels.shape)])
+        yield
         about: Row = {"size": list(photo.pixels.shape[1::-1]), "crc32": zlib.crc32(data)}
         if found.faces:
             about["eye_pixels"] = eye_pixels(photo.pixels, found.faces[0]).hex()
@@ -138,7 +151,7 @@ class ApplyJob(Job[ApplyTask]):
             row = self._row(task, variant) | about
             keep = settings.variants > 1 or settings.labels
             pixels = photo.pixels.copy() if keep else photo.pixels
-            covered = self._draw(row, pixels, found.faces, draws)
+            covered = yield from self._draw(row, pixels, found.faces, draws)
             if covered:
                 row["status"] = "masked"
                 if found.faces[0].found_by == "centre":
@@ -156,12 +169,12 @@ class ApplyJob(Job[ApplyTask]):
                 if settings.labels:
                     row["split"] = task.split
                     row["ignore"] = ignored + row.get("ignore", [])
-                self._store(task, variant, row, out, photo, pixels, covered, data)
-            yield row
+                yield from self._store(task, variant, row, out, photo, pixels, covered, data)
+            out.rows.append(row)
 
     def _draw(
         self, row: Row, pixels: Image, faces: list[Face], draws: list[Draw | None]
-    ) -> list[Coverage]:
+    ) -> Steps[list[Coverage]]:
         """Mask the faces, and list them in the row. The main face is drawn last, on top."""
         covered = []
         for face, draw in zip(faces[::-1], draws[::-1], strict=True):
@@ -170,12 +183,13 @@ class ApplyJob(Job[ApplyTask]):
                 row["reason"] = ALREADY_MASKED
             elif draw and draw.wear != BARE:
                 try:
-                    covered.append(coverage := self.masker.paint(pixels, face, draw))
+                    coverage = yield from paint_in_steps(self.masker, pixels, face, draw)
                 except NoFaceError as error:
                     row["reason"] = str(error)
                     if self.settings.labels:
                         row.setdefault("ignore", []).append(labels.face_box(face, pixels.shape))
                     continue
+                covered.append(coverage)
                 entry |= vars(draw)
             if self.settings.labels:
                 entry["label_box"] = labels.face_box(face, pixels.shape, coverage)
@@ -195,14 +209,16 @@ class ApplyJob(Job[ApplyTask]):
         pixels: Image,
         covered: list[Coverage],
         data: bytes,
-    ) -> None:
+    ) -> Steps[None]:
         """Write one image and its labels, and note in the row where they are."""
         settings, changed = self.settings, bool(covered) or photo.tagged
         if settings.format == "yolo":
             changed |= yolo.hide_ignored(pixels, row)
             if photo.format not in ("JPEG", "PNG"):
                 photo, changed = replace(photo, format="PNG"), True
+        yield
         made = encode(replace(photo, pixels=pixels)) if changed else data
+        yield from self._turn_to_write()
         row |= self.sink.add(out, task, variant, made)
         out.counts["copied"] += row["status"] == "no_face"
         out.counts["renamed"] += "name" in row and "key" not in row

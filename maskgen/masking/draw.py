@@ -17,6 +17,7 @@ from maskgen.masking.natural.camera import blur
 from maskgen.masking.natural.look import natural_layer
 from maskgen.masking.warp import OUTSIDE, Canvas, Layer, edge_blur, enlargement, weigh
 from maskgen.settings import MaskSettings
+from maskgen.steps import Steps
 from maskgen.templates.fabric import Fabric
 from maskgen.templates.fan import Fan, Patches
 from maskgen.templates.template import Template, parse_color
@@ -50,15 +51,17 @@ def draw_mask(
     draw: Draw,
     settings: MaskSettings,
     pattern: Image | None = None,
-) -> Coverage:
+) -> Steps[Coverage]:
     """Draw on `image` in place, and return what the fabric covers.
 
     A `Template` is drawn in the paper's look, and a `Fabric` in the natural one.
     """
+    yield
     if isinstance(mask, Fabric):
-        layer = natural_layer(image, face, mask, draw, settings, pattern)
+        layer = yield from natural_layer(image, face, mask, draw, settings, pattern)
     else:
-        layer = _paper_layer(image, face.landmarks, mask, draw, settings, pattern)
+        layer = yield from _paper_layer(image, face.landmarks, mask, draw, settings, pattern)
+    yield
     box, part = layer.canvas.overlap(image.shape)
     if not cv2.hasNonZero(layer.fabric[part]):
         raise NoFaceError(OUTSIDE)
@@ -75,13 +78,15 @@ def _paper_layer(
     draw: Draw,
     settings: MaskSettings,
     pattern: Image | None,
-) -> Layer:
+) -> Steps[Layer]:
     """The MLFW paper's steps: fit, warp, lightness, boundary."""
     pose = Pose.of(landmarks)
+    yield
     on_face, on_template = (
         Fan(fit_mesh(pose, draw.top_shift, draw.wear)),
         template.fan(draw.mask_shift),
     )
+    yield
     edge = edge_blur(settings, pose.unit)
     extent, margin = Patches(on_template, on_face)(template.outline), 3 * edge + 2 + pose.unit / 40
     canvas = Canvas.around(extent, margin, image.shape, enlargement(settings, pose.unit))
@@ -92,11 +97,13 @@ def _paper_layer(
     halvings = max(math.floor(math.log2(reduction) + 0.3), 0)
     dye = parse_color(draw.color) if draw.color else pattern
     picture = template.level(halvings) if dye is None else template.dyed(halvings, dye)
+    yield
     nodes = canvas.nodes()
     sources = Patches(on_face, on_template)(nodes.first + nodes.step * nodes.grid)
     # Pixel centres keep their places in a halved picture, whose frame then adds one.
     layer = canvas.sample(picture, nodes, (sources + (0.5 + 0.5j)) / 2**halvings + (0.5 + 0.5j))
 
+    yield
     skin = light.sample(image, light.skin_points(landmarks))
     curve = light.tone_curve(float(light.lightness(skin).mean()), settings.alpha)
     colors = cv2.LUT(cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB), curve)

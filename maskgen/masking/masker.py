@@ -20,6 +20,7 @@ from maskgen.masking.choice import Draw
 from maskgen.masking.draw import Coverage, draw_mask
 from maskgen.seeds import rng_for
 from maskgen.settings import BARE, MaskSettings, TemplateChoice
+from maskgen.steps import Steps, run_alone
 from maskgen.templates import find_templates, load_template
 from maskgen.templates.fabric import Fabric, built_in_fabrics
 from maskgen.templates.load import BUILT_IN, name_of, template_files
@@ -137,10 +138,7 @@ class Masker:
 
     def paint(self, pixels: Image, face: Face, draw: Draw) -> Coverage:
         """Put the mask `draw` on `face` in the RGB array `pixels`. Return what it covers."""
-        if draw.wear == BARE:
-            return Coverage(np.s_[0:0, 0:0], np.zeros((0, 0), np.uint8))
-        template = self._template(draw.template)
-        return draw_mask(pixels, face, template, draw, self.settings, self._pattern)
+        return run_alone(paint_in_steps(self, pixels, face, draw))
 
     def record(self) -> dict[str, Any]:
         """Return the settings as JSON values, with a checksum of the artwork in place of paths."""
@@ -154,6 +152,14 @@ class Masker:
         if self.settings.coverage == _DEFAULTS.coverage:  # so that runs of 0.2.0 still match
             del record["coverage"]
         return record
+
+
+def paint_in_steps(masker: Masker, pixels: Image, face: Face, draw: Draw) -> Steps[Coverage]:
+    """`Masker.paint`, for a job that works on several photos in lockstep."""
+    if draw.wear == BARE:
+        return Coverage(np.s_[0:0, 0:0], np.zeros((0, 0), np.uint8))
+    template = masker._template(draw.template)
+    return (yield from draw_mask(pixels, face, template, draw, masker.settings, masker._pattern))
 
 
 def _pick(shares: dict[str, float], chance: float) -> str:

@@ -233,6 +233,7 @@ def test_memory_does_not_grow_with_the_pairs(tmp_path, photos, monkeypatch, row)
     """Nothing is drawn, so that thousands of pairs are quick. Every row and list is written."""
 
     def rows(job, task, out):
+        yield
         about = {"source": "", "status": "unmasked", "faces": [], "five_points": FIVE.tolist()}
         return [about | {"output": f"origin/{image.name}"} for image in task.appearances]
 

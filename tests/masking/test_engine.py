@@ -16,6 +16,7 @@ from maskgen.masking import light
 from maskgen.masking.choice import Draw
 from maskgen.masking.draw import draw_mask
 from maskgen.masking.mesh import Pose, fit_mesh
+from maskgen.steps import run_alone
 from maskgen.templates import load_templates
 from maskgen.templates.fan import Fan, Patches
 from maskgen.templates.template import Template
@@ -150,8 +151,8 @@ def test_no_seam_and_no_fringe(hidden, scale):
     photo = np.full((int(140 * scale), int(112 * scale), 3), (90, 140, 190), np.uint8)
     masked = photo.copy()
     plain, settings = Template("plain", pixels, model.points), replace(PAPER, alpha=0, blur=9)
-    covered = draw_mask(
-        masked, Face((0, 0, 1, 1), MEAN_FACE * scale), plain, Draw("plain"), settings
+    covered = run_alone(
+        draw_mask(masked, Face((0, 0, 1, 1), MEAN_FACE * scale), plain, Draw("plain"), settings)
     )
     assert covered.opacity.max() == 255
     assert np.abs(masked.astype(int) - photo).max() <= 2

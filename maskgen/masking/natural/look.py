@@ -19,6 +19,7 @@ from maskgen.masking.natural.lamp import Lamp, read_skin
 from maskgen.masking.natural.straps import draw_straps, light_straps, strap_paths
 from maskgen.masking.warp import Canvas, Layer, edge_blur, enlargement
 from maskgen.settings import MaskSettings
+from maskgen.steps import Steps
 from maskgen.templates.fabric import WIDTHS, Fabric
 
 _SHARP_FACE = 42  # the eye distance, in pixels, from which the edge widens no more
@@ -36,12 +37,15 @@ def natural_layer(
     draw: Draw,
     settings: MaskSettings,
     pattern: Image | None,
-) -> Layer:
+) -> Steps[Layer]:
     """Return the mask, its straps and its shadow, ready to be laid on the photo."""
     head, landmarks = Head.of(face.landmarks, face.depth), to_plane(face.landmarks)
+    yield
     camera = Camera.of(image, face.landmarks, head.unit)
+    yield
     skin = read_skin(image, head)
     lamp = Lamp.of(skin, head, camera, settings.alpha)
+    yield
     digest = hashlib.shake_128(b"%d" % draw.fold_seed).digest(cloth.QUIRKS + shell.QUIRKS)
     quirks = np.frombuffer(digest, np.int8) / 128
     surface = shell.Surface.fit(fabric.shell, head, draw, quirks[cloth.QUIRKS :])
@@ -50,6 +54,7 @@ def natural_layer(
     softness = edge_blur(settings, head.unit) / max(head.unit / _SHARP_FACE, 1)
     lens = math.sqrt(max(camera.blur**2 - _WARP_VARIANCE, 0))
     edge = math.hypot(lens, 0.7 * softness)
+    yield
     outline = surface.outline((quirks[1:] + quirks[:-1]) * (0.016 * (1 - fabric.shell.stiffness)))
     paths = strap_paths(landmarks, head, surface, fabric)
     extent = np.concatenate([outline, outline + 0.16 * head.unit * head.down, paths.ravel()])
@@ -58,19 +63,27 @@ def natural_layer(
 
     finer = min(max(head.unit / 46, 1), 1.7) * min(canvas.zoom, 1.5)
     width = WIDTHS[bisect_left(WIDTHS[:-1], _TEXELS * finer * head.unit / camera.blur)]
+    yield
     flat = cloth.shade(fabric, surface, lamp, draw, pattern, width, quirks[: cloth.QUIRKS].tolist())
     flat = blur(flat, 0.6 if lens > 0.85 else 0)
-    layer = canvas.sample(flat, *surface.sources(canvas, width))
+    yield
+    nodes, sources = surface.sources(canvas, width)
+    yield
+    layer = canvas.sample(flat, nodes, sources)
+    yield
     covered = _soften(cv2.min(cv2.extractChannel(layer, 3), _filled(canvas, outline)), edge)
+    yield
     if draw.wear == "correct":
         uncover_glasses(image, landmarks, head, canvas, covered)
 
+    yield
     cords = draw_straps(canvas, paths, fabric.strap_width * head.unit)
     cords = cv2.multiply(_soften(cords, lens) if lens > 0.85 else cords, ~covered, scale=1 / 255)
     light_straps(image, canvas, layer, cords, covered, lamp, fabric.strap_color)
     colors, opacity = cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB), covered + cords
     if camera.grain > 1.3:  # much of what is measured is the skin's own texture
         colors = add_grain(colors, 0.5 * camera.grain, draw.grain_seed)
+    yield
     unshaded = _shadow(opacity, canvas, head, landmarks, lamp)
     showing = cv2.multiply(~opacity, unshaded, scale=1 / 255)
     return Layer(canvas, colors, opacity, showing, covered, skin[None])
