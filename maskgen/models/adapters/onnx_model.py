@@ -10,6 +10,7 @@ import numpy as np
 from maskgen.errors import MaskgenError, SettingsError, require
 from maskgen.jobs.workers import usable_cores
 from maskgen.models.adapters.network_input import Array, wrap_network
+from maskgen.models.device import is_distributed, pick_device
 from maskgen.models.embedder import Embedder
 from maskgen.models.preprocessing import Preprocessing
 
@@ -46,6 +47,8 @@ def load_onnx(path: Path, device: str, overrides: Preprocessing) -> Embedder:
     if chosen == "cuda" and hasattr(runtime, "preload_dlls"):
         runtime.preload_dlls()  # finds the CUDA libraries that pip installed
     provider = _PROVIDERS[chosen], {"use_tf32": "0"} if chosen == "cuda" else {}
+    if chosen == "cuda" and is_distributed():
+        provider[1]["device_id"] = str(pick_device(chosen).index)
 
     def start(threads: int, model: Path | bytes = path) -> Any:
         options = runtime.SessionOptions()

@@ -3,9 +3,10 @@
 import json
 import math
 import os
-import pickle
+import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,15 +15,16 @@ import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils.data import DataLoader
 
-from maskgen.errors import MaskgenError, SettingsError
-from maskgen.files import atomic, check_output, read_text, signature, write_bytes
+from maskgen.errors import MaskgenError, SettingsError, out_of_memory
+from maskgen.files import check_output, read_text, signature, write_bytes
 from maskgen.jobs.progress import Progress
 from maskgen.jobs.workers import usable_cores
 from maskgen.models.cbam import checkpoint
 from maskgen.models.cbam.inference import as_batch, half_precision
+from maskgen.models.device import memory_format
 from maskgen.recognition.plots import write_curves
 from maskgen.recognition.settings import TrainSettings
 from maskgen.recognition.training.distil.live import LiveTeacher
@@ -31,6 +33,7 @@ from maskgen.recognition.training.muon import Muon
 from maskgen.recognition.training.processes import Processes
 from maskgen.recognition.training.replay import Replay
 from maskgen.recognition.training.samples import Key, Samples
+from maskgen.recognition.training.state import load_state, save_state
 
 SAVE_SECONDS = 120
 SIGNED = {"note": signature("train")}
@@ -82,9 +85,27 @@ def _one_thread(_: int) -> None:
     cv2.setNumThreads(0)
 
 
+@contextmanager
+def _explained() -> Iterator[None]:
+    """Name the machine's faults. torch reports a dead loader from wherever this process then is."""
+    again = "run the same command again to resume"
+    try:
+        with out_of_memory(f"in training: free some and {again}, or lower --batch in a new folder"):
+            yield
+    except RuntimeError as error:
+        if re.search("shared memory|</torch_", str(error)):
+            fault = "the loaders are out of shared memory: enlarge /dev/shm or give --jobs 1"
+        elif re.match(r"DataLoader worker \(pid|Pin memory thread exited", str(error)):
+            fault = "a worker died, most often for lack of memory: try fewer --jobs"
+        else:
+            raise
+        raise MaskgenError(f"{fault}, and {again}") from error
+
+
 class Trainer:
     """Trains one model into `folder`, going on from the state saved there if there is one."""
 
+    @_explained()
     def __init__(
         self,
         samples: Samples,
@@ -121,15 +142,14 @@ class Trainer:
             )
         if settings.init and not resuming:
             checkpoint.initialise(self.learner.network, settings.init)
-        self.learner.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.learner.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
         self.optimizer = self._optimizer()
         self.history = History("cosine to the teacher" if settings.teacher else "accuracy (%)")
+        self.parts = {"learner": self.learner, "optimizer": self.optimizer, "scaler": self.scaler}
         if resuming:
-            self._resume()
-        self.model: nn.Module = self.learner
-        if processes.size > 1:
-            self.model = nn.parallel.DistributedDataParallel(self.learner)
-        alone = device.type == "cuda" and processes.size == 1
+            self.history = load_state(folder / "state.pt", self.parts, History)
+        self.model = processes.parallel(self.learner)
+        alone = device.type == "cuda" and self.model is self.learner
         self.gradients = Replay(self._gradients) if alone else self._gradients
 
     def _optimizer(self) -> torch.optim.Optimizer:
@@ -146,33 +166,10 @@ class Trainer:
             return torch.optim.SGD(parameters, momentum=settings.momentum, **shared)
         return torch.optim.AdamW(parameters, betas=(settings.momentum, 0.999), **shared)
 
-    def _resume(self) -> None:
-        path = self.folder / "state.pt"
-        try:
-            state = torch.load(path, map_location="cpu", weights_only=True)
-            self.learner.load_state_dict(state["learner"])
-            self.optimizer.load_state_dict(state["optimizer"])
-            if state["scaler"]:
-                self.scaler.load_state_dict(state["scaler"])
-            self.history = History(**state["history"])
-        except (
-            OSError,
-            EOFError,
-            RuntimeError,
-            KeyError,
-            ValueError,
-            TypeError,
-            pickle.PickleError,
-        ) as error:
-            raise MaskgenError(f"{path} is damaged: delete it to train from the start") from error
-
     def _save(self) -> None:
         history, finished = self.history, self.history.progress >= 1
         if not finished:
-            parts = {"learner": self.learner, "optimizer": self.optimizer, "scaler": self.scaler}
-            state = {name: part.state_dict() for name, part in parts.items()}  # type: ignore[attr-defined]
-            with atomic(self.folder / "state.pt") as temporary, temporary.open("wb") as file:
-                torch.save({**state, "history": asdict(history)}, file)
+            save_state(self.folder / "state.pt", self.parts, history)
         record = {"steps": history.steps, "faces": len(self.samples.train), "finished": finished}
         checkpoint.save(self.folder / "model.safetensors", self.learner.network, record | SIGNED)
         write_curves(self.folder / "curves.png", history.losses, history.held_out, history.measure)
@@ -240,7 +237,6 @@ class Trainer:
         if not len(held_out):
             return
         self.learner.eval()
-        processes.share_buffers(self.learner)
         share: NDArray[np.integer] = held_out[processes.rank :: processes.size]
         row = {"epoch": self.history.steps / self.per_epoch, "images": len(held_out)}
         for view, name in enumerate(self.samples.conditions):
@@ -268,6 +264,7 @@ class Trainer:
         history.losses.append({"epoch": history.steps / self.per_epoch, "loss": loss, "rate": rate})
         losses.clear()
 
+    @_explained()
     def run(self, progress: Progress, stage: str = "training", test_often: bool = True) -> History:
         """Train to the end. The held-out faces are scored after each epoch, or just the last."""
         history, settings = self.history, self.settings

@@ -54,12 +54,6 @@ class Processes:
             self.once(lambda: stack.enter_context(folder.lock()))
             yield
 
-    def share_buffers(self, module: torch.nn.Module) -> None:
-        """Give every process the batch statistics of process 0, which are the ones saved."""
-        if self.size > 1:
-            for buffer in module.buffers():
-                distributed.broadcast(buffer, 0)
-
     def parallel(self, module: torch.nn.Module) -> torch.nn.Module:
         """Return a module that learns from all processes' faces as if they were one batch."""
         if self.group is None:

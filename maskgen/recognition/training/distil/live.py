@@ -13,6 +13,7 @@ from maskgen.faces.align import ARCFACE_POINTS, arcface_points, similarity
 from maskgen.models.cbam.architecture import SIZE
 from maskgen.models.cbam.checkpoint_file import cell_centres
 from maskgen.models.cbam.inference import as_batch, half_precision
+from maskgen.models.device import memory_format
 from maskgen.models.embedder import Embedder
 from maskgen.recognition.settings import TrainSettings
 from maskgen.recognition.training.crops import Crops
@@ -31,7 +32,7 @@ class LiveTeacher:
         self, model: Embedder, settings: TrainSettings, crops: Crops, device: torch.device
     ) -> None:
         self.model, self.settings, self.device = model, settings, device
-        self.generator = torch.Generator(device)
+        self.generator, self.layout = torch.Generator(device), memory_format(device)
         self.dtype = half_precision(device) if settings.mixed_precision else None
         if self.dtype and device.type == "cuda":
             self.dtype = torch.float16  # finer than bf16, and there are no gradients to overflow
@@ -80,7 +81,7 @@ class LiveTeacher:
     @torch.no_grad()
     def _run(self, bare: Tensor) -> list[Tensor]:
         """Return the unit embeddings of aligned crops, followed by any inner maps."""
-        faces = _sample(bare, self.frame).contiguous(memory_format=torch.channels_last)
+        faces = _sample(bare, self.frame).contiguous(memory_format=self.layout)
         if self.model.layers is None:
             pixels = faces.round().byte().permute(0, 2, 3, 1).cpu().numpy()
             outputs = [torch.from_numpy(self.model(pixels)).to(self.device)]
@@ -102,7 +103,7 @@ class LiveTeacher:
             stack = blend(stack, points, settings.blend, self.generator.manual_seed(seed))
         seen, bare, opacity = stack.split(3, 1)
         vectors, *maps = self._run(bare)
-        lesson = [seen.contiguous(memory_format=torch.channels_last), vectors - self.mean]
+        lesson = [seen.contiguous(memory_format=self.layout), vectors - self.mean]
         hidden = functional.avg_pool2d(opacity / 255, 9, 1, 4, count_include_pad=False)
         hidden = _sample(hidden, self.frame)
         for placed, (mean, scale), (_, grid) in zip(

@@ -35,6 +35,8 @@ def source_name(spec: str) -> str:
 
 def load_teacher(spec: str, device: str) -> Embedder:
     """Load a model on the student's device, unless it has only the CPU to run on."""
+    if device == "cuda" and (path := model_file(spec)) and path.suffix.lower() == ".onnx":
+        device = "auto"  # only onnxruntime-gpu has CUDA
     return load_model(spec, "cpu" if spec == "dlib" else device)
 
 
