@@ -18,7 +18,7 @@ from maskgen.images import write_image
 from maskgen.recognition import DataSettings, TrainSettings
 from maskgen.recognition.training.cache import cached_crops
 from maskgen.recognition.training.loop import Trainer
-from maskgen.recognition.training.processes import Processes
+from maskgen.recognition.training.parallel.processes import Processes
 from maskgen.recognition.training.samples import Samples
 
 

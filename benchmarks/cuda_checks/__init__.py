@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cuda_checks import ranks, speed
+from cuda_checks import distilling, ranks, speed
 from cuda_checks.common import (
     Skip,
     need,
@@ -19,6 +19,7 @@ from cuda_checks.scoring import (
     score_facenet,
     score_half,
     score_onnx,
+    score_openvino,
     score_pt2,
     write_iresnet,
 )
@@ -52,6 +53,10 @@ CHECKS: dict[str, Callable[[str], str]] = {  # the slowest first
     "export": export,
     "study": study,
     "tests": tests,
+    "graphs": distilling.graphs,
+    "distil-checkpoint": partial(distilling.distil, "safetensors"),
+    "distil-iresnet": partial(distilling.distil, "pth", half="float16"),
+    "distil-openvino": partial(distilling.distil, "xml"),
     "resume": resume,
     "resume-fp16": partial(resume, half="float16"),
     "train-teacher": partial(learn, teacher="reference", tie=0.5, mirror=False),
@@ -65,6 +70,7 @@ CHECKS: dict[str, Callable[[str], str]] = {  # the slowest first
     "score-fp16": partial(score_half, "float16", 0.02),
     "score-iresnet": lambda device: score(write_iresnet("m.pth"), device),
     "score-facenet": score_facenet,
+    "score-openvino": score_openvino,
     "score-onnx": score_onnx,
     "mtcnn": mtcnn,
     "cam": cam,

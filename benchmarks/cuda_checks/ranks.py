@@ -96,7 +96,7 @@ def gradients(processes: Any) -> np.ndarray:
 def be_a_rank(device: str, backend: str) -> None:
     """Compare with one process, train, and then fail in the last process."""
     from maskgen.models.device import pick_device
-    from maskgen.recognition.training.processes import Processes, connect
+    from maskgen.recognition.training.parallel.processes import Processes, connect
 
     note = None
     try:

@@ -90,6 +90,48 @@ def write_iresnet(path: str, width: int = 16) -> str:
     return path
 
 
+def write_openvino(path: str) -> str:
+    """Write a random network of three residual blocks, in OpenVINO's format but without it."""
+    rng, layers, edges, weights = np.random.default_rng(0), [], [], bytearray()
+
+    def add(kind: str, data: str = "", *inputs: int) -> int:
+        number = len(layers)
+        layers.append(f'<layer id="{number}" type="{kind}"><data {data}/></layer>')
+        for port, source in enumerate(inputs):
+            edges.append(f'<edge from-layer="{source}" to-layer="{number}" to-port="{port}"/>')
+        return number
+
+    def convolve(maps: int, inputs: int, side: int) -> int:
+        kernel = rng.normal(0, inputs**-0.5 / side, (8, inputs, side, side))
+        data = f'element_type="f32" shape="8,{inputs},{side},{side}" offset="{len(weights)}"'
+        weights.extend(kernel.astype("<f4").tobytes())
+        sliding = f'strides="{side},{side}" dilations="1,1" pads_begin="0,0" pads_end="0,0"'
+        return add("Convolution", sliding, maps, add("Const", data))
+
+    maps = add("Parameter", 'shape="1,3,112,112"')
+    for inputs, side in (3, 4), (8, 2), (8, 2):
+        maps = convolve(maps, inputs, side)
+        maps = add("Add", "", maps, add("ReLU", "", convolve(maps, 8, 1)))
+    add("Result", "", convolve(maps, 8, 7))
+    text = f"<net><layers>{''.join(layers)}</layers><edges>{''.join(edges)}</edges></net>"
+    Path(path).write_text(text)
+    Path(path).with_suffix(".bin").write_bytes(weights)
+    return path
+
+
+def score_openvino(device: str) -> str:
+    """On a GPU, torch runs an OpenVINO file. The tests compare that with OpenVINO on the CPU."""
+    if device == "cpu":
+        raise Skip("it needs a GPU")
+    from maskgen.models.adapters.openvino_graph import Graph
+
+    path, steps = write_openvino("m.xml"), recognition.Preprocessing(127.5, 127.5, "rgb")
+    expected = Graph(Path(path)).run(steps.apply(faces()), "cpu").reshape(len(faces()), -1)
+    note = close(recognition.load_model(path, device, steps)(faces()), expected, 1e-4)
+    used(device)
+    return note
+
+
 def score_facenet(device: str) -> str:
     need("facenet_pytorch")
     import torch

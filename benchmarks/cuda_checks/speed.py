@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from cuda_checks.common import faces, write_people
+from cuda_checks.distilling import LIVE
+from cuda_checks.scoring import write_iresnet
 from cuda_checks.training import fit
 from maskgen.recognition import Architecture
 
@@ -51,5 +53,6 @@ def training_speed(device: str, out: str, **changes: Any) -> str:
 def speed(device: str) -> str:
     scoring = scoring_speed(device)
     runs = {"unmasked": {"mask_probability": 0}, "half masked": {}}
+    runs["distilling"] = LIVE | {"teacher": write_iresnet("teacher.pth", 64)}
     training = ", ".join(training_speed(device, name, **own) for name, own in runs.items())
     return f"faces/s of a whole-face CBAM-ResNet50. Scoring: {scoring}. Training: {training}"

@@ -45,7 +45,7 @@ def export(device: str) -> str:
     expected = recognition.load_model(trained.model, device)(faces())
     close(recognition.load_model("run/compact.safetensors", device)(faces()), expected, 0.05)
     note = close(recognition.load_model("run/model.onnx")(faces()), expected, 1e-3)
-    taught = learn("auto" if device == "cuda" else device, out="student", teacher="run/model.onnx")
+    taught = learn(device, out="student", teacher="run/model.onnx")
     return f"{note}; its student: {taught}"
 
 

@@ -50,7 +50,7 @@ def test_a_full_gpu_is_no_reason_to_use_the_cpu(torch):
 
 
 def test_each_process_takes_its_own_gpu_and_too_many_are_all_refused(torch, monkeypatch):
-    from maskgen.recognition.training.processes import join
+    from maskgen.recognition.training.parallel.processes import join
 
     be_rank(monkeypatch, 1, 2)
     assert pick_device("auto") == torch.ones.call_args.kwargs["device"] == torch.device("cuda", 1)
@@ -61,7 +61,7 @@ def test_each_process_takes_its_own_gpu_and_too_many_are_all_refused(torch, monk
 
 
 def test_mps_is_for_a_single_process(torch, monkeypatch):
-    from maskgen.recognition.training.processes import join
+    from maskgen.recognition.training.parallel.processes import join
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)

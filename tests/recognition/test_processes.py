@@ -12,7 +12,7 @@ torch = pytest.importorskip("torch")
 
 from torch import nn  # noqa: E402
 
-from maskgen.recognition.training.processes import Processes, join  # noqa: E402
+from maskgen.recognition.training.parallel.processes import Processes, join  # noqa: E402
 
 
 def learn(processes):

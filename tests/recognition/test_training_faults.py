@@ -72,7 +72,7 @@ def test_a_loader_without_shared_memory_names_it(train, monkeypatch):
 
     if multiprocessing.get_start_method() != "fork":
         pytest.skip("the limit reaches only a forked loader")
-    monkeypatch.setattr(loop, "_one_thread", limit)
+    monkeypatch.setattr("maskgen.recognition.training.parallel.loader._one_thread", limit)
     with pytest.raises(MaskgenError, match=r"shared memory.*--jobs 1"):
         train(jobs=2)
 

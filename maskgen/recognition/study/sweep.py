@@ -11,7 +11,7 @@ from maskgen.recognition.settings import DataSettings, StudySettings, TrainSetti
 from maskgen.recognition.study.report import REPORT_FILES, Results, Variant, plan, write_report
 from maskgen.recognition.training.crops import Crops
 from maskgen.recognition.training.loop import Trainer, check_unused, read_history
-from maskgen.recognition.training.processes import join
+from maskgen.recognition.training.parallel.processes import join
 from maskgen.recognition.training.run import Run
 from maskgen.recognition.training.samples import Samples
 

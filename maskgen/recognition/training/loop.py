@@ -3,35 +3,32 @@
 import json
 import math
 import os
-import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils.data import DataLoader
 
-from maskgen.errors import MaskgenError, SettingsError, out_of_memory
+from maskgen.errors import MaskgenError, SettingsError
 from maskgen.files import check_output, read_text, signature, write_bytes
 from maskgen.jobs.progress import Progress
 from maskgen.jobs.workers import usable_cores
 from maskgen.models.cbam import checkpoint
-from maskgen.models.cbam.inference import as_batch, half_precision
+from maskgen.models.cbam.inference import half_precision
 from maskgen.models.device import memory_format
 from maskgen.recognition.plots import write_curves
 from maskgen.recognition.settings import TrainSettings
 from maskgen.recognition.training.distil.live import LiveTeacher
 from maskgen.recognition.training.learner import Learner
 from maskgen.recognition.training.muon import Muon
-from maskgen.recognition.training.processes import Processes
-from maskgen.recognition.training.replay import Replay
+from maskgen.recognition.training.parallel.loader import explained, load
+from maskgen.recognition.training.parallel.processes import Processes
+from maskgen.recognition.training.parallel.replay import Replay
 from maskgen.recognition.training.samples import Key, Samples
 from maskgen.recognition.training.state import load_state, save_state
 
@@ -80,32 +77,10 @@ def check_unused(folder: Path, overwrite: bool) -> None:
             check_output(path, "train", overwrite)
 
 
-def _one_thread(_: int) -> None:
-    """Keep each of a loader's workers from starting a thread for every core."""
-    cv2.setNumThreads(0)
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    """Name the machine's faults. torch reports a dead loader from wherever this process then is."""
-    again = "run the same command again to resume"
-    try:
-        with out_of_memory(f"in training: free some and {again}, or lower --batch in a new folder"):
-            yield
-    except RuntimeError as error:
-        if re.search("shared memory|</torch_", str(error)):
-            fault = "the loaders are out of shared memory: enlarge /dev/shm or give --jobs 1"
-        elif re.match(r"DataLoader worker \(pid|Pin memory thread exited", str(error)):
-            fault = "a worker died, most often for lack of memory: try fewer --jobs"
-        else:
-            raise
-        raise MaskgenError(f"{fault}, and {again}") from error
-
-
 class Trainer:
     """Trains one model into `folder`, going on from the state saved there if there is one."""
 
-    @_explained()
+    @explained()
     def __init__(
         self,
         samples: Samples,
@@ -178,17 +153,7 @@ class Trainer:
             (self.folder / "state.pt").unlink(missing_ok=True)
 
     def _load(self, batches: Iterable[Sequence[Key]]) -> Iterator[Sequence[Tensor]]:
-        device = self.processes.device
-        loader = DataLoader(
-            self.samples,
-            batch_sampler=map(list, batches),
-            num_workers=self.workers,
-            pin_memory=device.type == "cuda",
-            worker_init_fn=_one_thread,
-            generator=torch.Generator(),  # leaves the caller's random numbers alone
-        )
-        for faces, targets in loader:
-            yield as_batch(faces, device), targets.to(device, non_blocking=device.type == "cuda")
+        return load(self.samples, batches, self.processes.device, self.workers)
 
     def batches(self) -> Iterator[Sequence[Tensor]]:
         """Yield the faces and targets of the steps that remain."""
@@ -264,7 +229,7 @@ class Trainer:
         history.losses.append({"epoch": history.steps / self.per_epoch, "loss": loss, "rate": rate})
         losses.clear()
 
-    @_explained()
+    @explained()
     def run(self, progress: Progress, stage: str = "training", test_often: bool = True) -> History:
         """Train to the end. The held-out faces are scored after each epoch, or just the last."""
         history, settings = self.history, self.settings

@@ -14,7 +14,7 @@ from maskgen.recognition.training.crops import Crops
 from maskgen.recognition.training.distil.live import LiveTeacher
 from maskgen.recognition.training.distil.teacher import Teacher, cached_targets, load_teacher
 from maskgen.recognition.training.loop import SIGNED, History, Trainer, check_unused, read_history
-from maskgen.recognition.training.processes import join
+from maskgen.recognition.training.parallel.processes import join
 from maskgen.recognition.training.run import Run
 from maskgen.recognition.training.samples import Samples
 

@@ -14,7 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 from maskgen.errors import MaskgenError, SettingsError
 from maskgen.jobs.folder import RunFolder
 from maskgen.models.device import is_distributed, local_rank, pick_device
-from maskgen.recognition.training.batch_norm import synchronise
+from maskgen.recognition.training.parallel.batch_norm import synchronise
 
 Result = TypeVar("Result")
 

@@ -1,0 +1,1 @@
+"""What keeps devices busy: several processes, loaders and CUDA graphs."""
