@@ -209,7 +209,7 @@ def _score(
 ) -> list[tuple[Result, Embedded]]:
     placed: dict[str, Placed] = {}
     runs = [_Run(model, settings.metric or model.metric) for model in models]
-    faces, filled = benchmark.distinct_faces(placed), 0
+    faces, filled = ((name, face) for name, _, face in benchmark.distinct_faces(placed)), 0
     report(0)
     for batch in _read_ahead(faces, settings.batch_size):
         for run in runs:

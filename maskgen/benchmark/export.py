@@ -18,10 +18,10 @@ def export_bin(benchmark: Benchmark, output: Path, progress: Progress = silent) 
     if output.suffix.lower() != ".bin":
         raise SettingsError(f"cannot export to {output}: end the name in .bin")
     crops, placed = [], dict[str, Placed]()
-    for name, face in benchmark.distinct_faces(placed):
+    for _, data, face in benchmark.distinct_faces(placed):
         photo, crop = face.photo, face.framed()
         ready = crop is photo.pixels and photo.format == "JPEG" and not photo.tagged
-        crops.append(benchmark.read(name) if ready else encode(Photo(crop, "JPEG")))
+        crops.append(data if ready else encode(Photo(crop, "JPEG")))
         progress("aligning", len(placed), len(benchmark.images), "")
     progress("aligning", len(placed), len(benchmark.images), "")
     faceless, pairs = benchmark.faceless(placed), in_fold_order(benchmark.pairs)

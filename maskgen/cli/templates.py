@@ -25,12 +25,12 @@ def command() -> None:
 @options.templates
 def list_(templates: str) -> None:
     """Print each template's number, name, shape and description."""
-    from maskgen.templates import load_templates
+    from maskgen.templates.load import describe, find_templates
 
-    loaded = load_templates(templates)
-    width = max(len(template.name) for template in loaded)
-    for number, template in enumerate(loaded, 1):
-        line = f"{number:2}  {template.name:{width}}  {template.shape:8}  {template.description}"
+    found = {name: describe(path) for name, path in find_templates(templates).items()}
+    width = max(map(len, found))
+    for number, (name, (shape, description)) in enumerate(found.items(), 1):
+        line = f"{number:2}  {name:{width}}  {shape:8}  {description}"
         click.echo(click.format_filename(line.rstrip()))
 
 

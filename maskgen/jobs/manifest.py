@@ -36,13 +36,16 @@ def is_manifest(path: Path) -> bool:
         return bool(re.match(rb'(?s)\W*\{[^\n]*"faces"\s*:', file.read(4096)))
 
 
-def rows_with_offsets(path: Path) -> Iterator[tuple[int, Row]]:
-    """Stream a manifest's rows, each after the offset at which it starts."""
+def rows_with_offsets(path: Path, having: bytes = b"") -> Iterator[tuple[int, Row]]:
+    """Stream a manifest's rows, each after the offset at which it starts.
+
+    Only the lines with the text `having` are parsed.
+    """
     offset = 0
     try:
         with path.open("rb") as file:
             for number, line in enumerate(file, 1):
-                if line.strip(b" \t\r\n\xef\xbb\xbf"):
+                if having in line and line.strip(b" \t\r\n\xef\xbb\xbf"):
                     try:
                         row = json.loads(line)
                         valid = isinstance(row_name(row), str) and isinstance(row["faces"], list)
@@ -59,9 +62,9 @@ def rows_with_offsets(path: Path) -> Iterator[tuple[int, Row]]:
         raise MaskgenError(f"cannot read {path}: {error.strerror}") from error
 
 
-def read_manifest(path: str | Path) -> Iterator[Row]:
+def read_manifest(path: str | Path, having: bytes = b"") -> Iterator[Row]:
     """Stream the rows of a manifest, or of the run folder that holds one."""
-    return (row for _, row in rows_with_offsets(manifest_file(Path(path))))
+    return (row for _, row in rows_with_offsets(manifest_file(Path(path)), having))
 
 
 def rows_at(path: Path, offsets: Iterable[int]) -> Iterator[Row]:

@@ -67,6 +67,13 @@ def load_template(path: Path) -> Template:
     return template
 
 
+def describe(path: Path) -> tuple[str, str]:
+    """Return a template's shape and description. A user's own is checked whole."""
+    built_in = path.parent == BUILT_IN
+    fields = read_points_file(template_files(path)[1]) if built_in else vars(load_template(path))
+    return fields["shape"], fields["description"]
+
+
 def _with_notes(path: Path, pixels: NDArray[np.uint8]) -> Template:
     _, notes, shading = template_files(path)
     reader = cache(partial(read_image, shading)) if shading.exists() else None

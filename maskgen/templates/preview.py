@@ -32,8 +32,9 @@ def draw_template(template: Template, points: bool = False) -> Image:
     high = np.maximum(template.points.max(axis=0) + 0.04 * size, size)
     scale = (_SIZE / (high - low)).min()
     shift = np.rint(_SIZE / 2 - scale * (low + high) / 2).astype(int)
-    squares = (np.indices(tuple(_SIZE[::-1])) // 24).sum(axis=0) % 2
-    canvas = PIL.Image.fromarray(np.array([(168, 146, 132), (182, 161, 147)], np.uint8)[squares])
+    squares = np.indices(tuple(_SIZE[::-1] // 24)).sum(axis=0) % 2
+    ground = np.array([(168, 146, 132), (182, 161, 147)], np.uint8)[squares]
+    canvas = PIL.Image.fromarray(ground).resize(_SIZE.tolist(), PIL.Image.Resampling.NEAREST)
     mask = PIL.Image.fromarray(template.pixels).resize(np.ceil(size * scale).astype(int).tolist())
     canvas.paste(mask, tuple(shift.tolist()), mask)
     if points:

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import chain
 from os.path import isfile
 from pathlib import Path
@@ -135,6 +136,7 @@ class PathIndex:
         return matches[0] if matches and agreed else None
 
 
+@lru_cache(maxsize=16)  # a look-up asks for the same few many times
 def _parts(name: str) -> Parts:
     """Split a path as any system wrote it. macOS stores accents apart from their letters."""
     parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")

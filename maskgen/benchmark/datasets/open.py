@@ -13,6 +13,7 @@ import numpy as np
 
 from maskgen.benchmark.datasets import locate
 from maskgen.benchmark.datasets.alignment import (
+    CROP,
     Located,
     Size,
     arcface_points,
@@ -27,10 +28,11 @@ from maskgen.benchmark.datasets.points import cut_at_centre, read_points, stored
 from maskgen.benchmark.metrics import check_folds
 from maskgen.benchmark.pairs import Pair, assign_folds, read_lists, read_pairs
 from maskgen.benchmark.pairs.binfile import read_bin
-from maskgen.benchmark.pairs.make import make_pairs
 from maskgen.benchmark.settings import EvalSettings
 from maskgen.containers.folders import list_images
+from maskgen.containers.run_file import is_run_folder
 from maskgen.errors import MaskgenError, SettingsError, UnreadableError, some
+from maskgen.files import reading
 from maskgen.images import Photo, Points, decode
 
 _DEFAULTS = EvalSettings()
@@ -56,7 +58,7 @@ class Benchmark:
     framing: str | None = None
     """"aligned" or "whole", if the user has said so of every image."""
     crop_sizes: frozenset[Size] = frozenset()
-    """The sizes of image that a sample has shown to be aligned crops."""
+    """The sizes of image that are known to be aligned crops."""
     guessed: frozenset[str] = frozenset()
     """The images that a build cut at the centre."""
     columns: Mapping[str, list[str]] = field(default_factory=dict)
@@ -89,10 +91,10 @@ class Benchmark:
     def read(self, name: str) -> bytes:
         """Return an image as it is stored."""
         source = self.images[name]
-        try:
-            return source if isinstance(source, bytes) else source.read_bytes()
-        except OSError as error:
-            raise UnreadableError(f"cannot read {error.filename}: {error.strerror}") from error
+        if isinstance(source, bytes):
+            return source
+        with reading(source, UnreadableError):
+            return source.read_bytes()
 
     def photo(self, name: str, data: bytes | None = None) -> Photo:
         """Decode an image, from `data` if it has been read already."""
@@ -131,8 +133,8 @@ class Benchmark:
         """Return some images, always the same."""
         return random.Random(0).sample(sorted(self.images), min(len(self.images), _SAMPLE))
 
-    def distinct_faces(self, placed: dict[str, Placed]) -> Iterator[tuple[str, Located]]:
-        """Yield each picture once, however many names it has, and note every name in `placed`."""
+    def distinct_faces(self, placed: dict[str, Placed]) -> Iterator[tuple[str, bytes, Located]]:
+        """Yield each picture once, with its file's bytes, and note all its names in `placed`."""
         seen: dict[bytes, Placed] = {}
         for name in self.images:
             data, face = self.read(name), None
@@ -142,7 +144,7 @@ class Benchmark:
                 seen[key] = Placed(len(seen), "centre" if name in self.guessed else face.how)
             placed[name] = seen[key]
             if face:
-                yield name, face
+                yield name, data, face
 
     def faceless(self, placed: Mapping[str, Placed]) -> list[str]:
         """Return the images that were cut at the centre, and refuse a set that is mostly those."""
@@ -187,6 +189,8 @@ def open_benchmark(
 
 def _check_sample(benchmark: Benchmark, landmarks: str | Path | None, aligned: bool) -> Benchmark:
     """Look at some images, to learn which are aligned crops and whether stored points fit."""
+    if benchmark.crop_sizes:
+        return replace(benchmark, framing="aligned") if aligned else benchmark
     sample = benchmark.sample()
     offsets: dict[Size | None, list[float]] = defaultdict(list)
     for name in () if landmarks else sample:
@@ -223,6 +227,8 @@ def _open_folder(
     if settings.all_pairs and not (
         pairs or (path / locate.ORIGIN).is_dir() or locate.find_pair_lists(path)
     ):
+        from maskgen.benchmark.pairs.make import make_pairs
+
         lists: list[Path] = []
         columns: dict[str, list[str]] = {}
         listed, names = make_pairs(path, person=settings.person).pairs, list_images(path)
@@ -238,7 +244,13 @@ def _open_folder(
         return Benchmark(path, lists, listed, files, points, columns=columns)
     guessed = cut_at_centre(root, files) if built else frozenset()
     points = stored_points(path, root, files)
-    return Benchmark(path, lists, listed, files, points, guessed=guessed, columns=columns)
+    ours = (
+        built
+        and is_run_folder(root)
+        and all(f.parent.name == locate.ALIGNED for f in files.values())
+    )
+    sizes = frozenset([CROP] if ours else [])  # a build's own crops need no sample
+    return Benchmark(path, lists, listed, files, points, None, sizes, guessed, columns)
 
 
 def _open_bin(path: Path) -> Benchmark:

@@ -44,7 +44,7 @@ def stored_points(folder: Path, root: Path, files: dict[str, Path]) -> dict[str,
 
 def cut_at_centre(build: Path, files: Mapping[str, Path]) -> frozenset[str]:
     """Return the images of a build for which it found no face."""
-    rows = read_manifest(build) if (build / MANIFEST).is_file() else ()
+    rows = read_manifest(build, b'"centre"') if (build / MANIFEST).is_file() else ()
     cut = {Path(row["output"]).name for row in rows if row["output"] and not _found(row)}
     return frozenset(name for name, file in files.items() if file.name in cut)
 

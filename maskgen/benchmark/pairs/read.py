@@ -58,7 +58,7 @@ def read_lists(paths: Sequence[Path], built: Sequence[Pair] = (), wide: bool = T
     parts = [_read_file(path, wide) for path in paths]
     pairs = parts[0].pairs if len(parts) == 1 else PackedPairs(p for own in parts for p in own[0])
     if (pairs.folds >= 0).all():
-        pairs.folds[:] = np.unique(pairs.folds).searchsorted(pairs.folds)
+        pairs.folds[:] = np.unique(pairs.folds, return_inverse=True)[1]
     elif (pairs.folds >= 0).any():
         raise MaskgenError(f"only some of {', '.join(map(str, paths))} have folds: give one kind")
     elif built and [pair[:3] for pair in pairs] == [pair[:3] for pair in built]:

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
-from scipy.ndimage import binary_fill_holes
 
 from maskgen.errors import MaskgenError
 from maskgen.images import Photo
@@ -85,10 +84,10 @@ def _segment(rgb: NDArray[np.uint8]) -> tuple[Region, Region]:
     core = _grow(rough, -reach)
     edges = crisp & (detail > 0.4 * cv2.dilate(detail, np.ones((25, 25)))) & _grow(core, reach)
     edges &= ~_grow(crisp & ~_grow(rough, 8), 0.3 * reach)  # where the straps join
-    enclosed = _grow(binary_fill_holes(_grow(edges, reach / 2)), -reach / 2 - 8)
+    enclosed = _grow(_filled(_grow(edges, reach / 2)), -reach / 2 - 8)
     enclosed = _grow(_grow(enclosed, -reach / 2), reach / 2)
     body = _steepest_outline(smooth, core | enclosed, rough) & rough
-    return _grow(_grow(crisp, 3), -4), binary_fill_holes(_largest(body))
+    return _grow(_grow(crisp, 3), -4), _filled(_largest(body))
 
 
 def _steepest_outline(lab: NDArray[np.float32], inner: Region, outer: Region) -> Region:
@@ -141,7 +140,7 @@ def _background(lab: NDArray[np.float32], frame: Region) -> NDArray[np.float32]:
 
 def _fill_highlights(things: Region, pale: bool) -> Region:
     """Fill the gaps where a `pale` mask matches the background, but not the ear loops."""
-    whole = binary_fill_holes(things)
+    whole = _filled(things)
     columns = np.flatnonzero(_largest(whole).any(axis=0))
     middle, width = (columns[0] + columns[-1]) / 2, len(columns)
     _, labels, boxes, _ = cv2.connectedComponentsWithStats((whole & ~things).view(np.uint8))
@@ -163,7 +162,7 @@ def _body(things: Region) -> Region:
     rounded = _grow(core, radius)
     # Give back the corners that rounding took, but not the stubs of the straps.
     corners = _grow(_grow(things, -radius / 3), radius / 3 + 1) & _grow(rounded, radius / 2)
-    return binary_fill_holes(_largest(things & (corners | _grow(rounded, 1))))
+    return _filled(_largest(things & (corners | _grow(rounded, 1))))
 
 
 def _size(region: Region) -> float:
@@ -179,6 +178,12 @@ def _grow(region: Region, pixels: float) -> Region:
     if pixels < 0:
         return _depth(np.pad(region, 1))[1:-1, 1:-1] > -pixels
     return _depth(~region) <= pixels if region.any() else region
+
+
+def _filled(region: Region) -> Region:
+    """Fill the holes. Importing SciPy for this would add a third to the command's time."""
+    outside = cv2.floodFill(np.pad(region, 1).view(np.uint8), None, (0, 0), 2)[1]
+    return outside[1:-1, 1:-1] != 2
 
 
 def _largest(region: Region) -> Region:

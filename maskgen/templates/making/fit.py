@@ -51,10 +51,12 @@ def _level(pixels: Rgba) -> tuple[Rgba, bool]:
         angle = (angle + 90 * (down > across) + 90) % 180 - 90
     else:
         scale = 200 / max(across, down)
-        small = cv2.resize(_turned(pixels, 0), None, fx=scale, fy=scale)
+        small = PIL.Image.fromarray(
+            cv2.resize(_turned(pixels, 0)[..., 3], None, fx=scale, fy=scale)
+        )
         # The small penalty keeps a round mask as it was photographed.
-        angle = max(range(-30, 31), key=lambda a: _symmetry(_turned(small, a)) - 0.0015 * abs(a))
-        if _symmetry(_turned(small, angle)) < 0.86:
+        angle = max(range(-30, 31), key=lambda a: _symmetry(small, a) - 0.0015 * abs(a))
+        if _symmetry(small, angle) < 0.86:
             raise MaskgenError(
                 "the two halves of the mask differ too much: "
                 "photograph it upright and from the front, not folded or from the side"
@@ -64,15 +66,19 @@ def _level(pixels: Rgba) -> tuple[Rgba, bool]:
 
 def _turned(pixels: Rgba, angle: float) -> Rgba:
     """Rotate the picture, and crop it to the mask with a margin for the points."""
-    picture = PIL.Image.fromarray(pixels).rotate(angle, PIL.Image.Resampling.BILINEAR, expand=True)
-    pixels = np.array(picture.crop(picture.getbbox()))
+    pixels = _rotated(PIL.Image.fromarray(pixels), angle)
     height, width = pixels.shape[:2]
     pixels = pixels * (pixels[..., 3:] > 0)  # nothing else in the photo is kept, even unseen
     return np.pad(pixels, [(height // 10,) * 2, (width // 8,) * 2, (0, 0)])
 
 
-def _symmetry(pixels: Rgba) -> float:
-    solid = pixels[..., 3] >= 128
+def _rotated(picture: PIL.Image.Image, angle: float) -> NDArray[np.uint8]:
+    picture = picture.rotate(angle, PIL.Image.Resampling.BILINEAR, expand=True)
+    return np.array(picture.crop(picture.getbbox()))
+
+
+def _symmetry(opacity: PIL.Image.Image, angle: float) -> float:
+    solid = _rotated(opacity, angle) >= 128
     return float((solid & solid[:, ::-1]).sum() / (solid | solid[:, ::-1]).sum())
 
 
