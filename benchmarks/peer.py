@@ -29,7 +29,15 @@ def five_points(data: Path) -> dict[str, np.ndarray]:
 class Bench:
     """The inputs of the speed benchmarks, and a place for their outputs."""
 
-    def __init__(self, data: Path, peer: str, scratch: Path) -> None:
+    def __init__(
+        self,
+        data: Path,
+        peer: str,
+        scratch: Path,
+        folders: dict[str, Path] | None = None,
+        peer_share: float = 1,
+    ) -> None:
+        self.folders, self.peer_share = folders or {}, peer_share
         self.data, self.peer, self.scratch, self.last = data, peer, scratch, scratch / "0"
         self.photos = sorted((data / "lfw/images").glob("*/*.jpg"))
         self._five = five_points(data)

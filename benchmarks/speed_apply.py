@@ -1,9 +1,11 @@
 """`maskgen apply` beside MaskTheFace. `speed.py` runs these."""
 
+import random
 import re
 import shlex
 import statistics
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,8 @@ from peer import MASKGEN, Bench, clock, copy_photos, row, time_peer, timed
 import maskgen
 from maskgen.images import write_image
 from maskgen.jobs.manifest import read_manifest
+
+EVERYONE = "--faces", "all"
 
 
 def apply(bench: Bench, source: Path, *options: object, cores: int = 2) -> float:
@@ -26,21 +30,46 @@ def compare(name: str, ours: float, theirs: float, note: str = "") -> None:
     row(name, f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}×", note)
 
 
-def lfw(bench: Bench) -> None:
-    """The peer runs between two of our runs, whose mean evens out any drift in speed."""
-    folder, log = copy_photos(bench.photos, bench.new()), bench.new()
-    before = apply(bench, folder)
-    reuse = "--landmarks", bench.last
-    reused = apply(bench, folder, *reuse)
-    theirs = time_peer(f"{bench.peer} --verbose > {shlex.quote(str(log))}", folder)
+def warm_up(bench: Bench) -> None:
+    """Let both tools compile their modules."""
+    apply(bench, copy_photos(bench.photos[:300], bench.new()))
+    time_peer(bench.peer, copy_photos(bench.photos[:1], bench.new()))
+
+
+def peer_on(bench: Bench, folder: Path) -> tuple[float, str]:
+    """Return the peer's time for a flat folder, and its faces. A sample's start-up counts once."""
+    photos, log = sorted(folder.iterdir()), bench.new()
+    sample = random.Random(0).sample(photos, max(round(len(photos) * bench.peer_share), 1))
+    scale, command = len(photos) / len(sample), f"{bench.peer} --verbose > {shlex.quote(str(log))}"
+    start_up = time_peer(command, copy_photos([], bench.new()))
+    seconds = time_peer(command, copy_photos(sample, bench.new()))
     found = sum(map(int, re.findall(r"Faces found: *(\d+)", log.read_text())))
-    for name, first, options in ("defaults", before, ()), ("`--landmarks`", reused, reuse):
-        second = apply(bench, folder, *options)
-        compare(f"LFW, {name}", (first + second) / 2, theirs, f"{first:.2f} and {second:.2f} s")
-    compare("one core", apply(bench, folder, cores=1), theirs)
-    compare("`--look paper`", apply(bench, folder, "--look", "paper"), theirs)
-    seconds = apply(bench, folder, "--faces", "all")
-    compare("`--faces all`", seconds, theirs, f"{faces(bench.last):,} faces to its {found:,}")
+    note = f"{found * scale:,.0f}" + f", scaled from {len(sample):,} photos" * (scale > 1)
+    return start_up + (seconds - start_up) * scale, note
+
+
+def beside_peer(bench: Bench, folder: Path, jobs: dict[str, Sequence[object]]) -> float:
+    """Compare each job. The peer runs between two of our runs, whose mean evens out any drift."""
+    before = {name: apply(bench, folder, *options) for name, options in jobs.items()}
+    theirs, found = peer_on(bench, folder)
+    for name, first in before.items():
+        second = apply(bench, folder, *jobs[name])
+        note = f"{first:.2f} and {second:.2f} s; {faces(bench.last):,} faces to its {found}"
+        compare(name, (first + second) / 2, theirs, note)
+    return theirs
+
+
+def lfw(bench: Bench) -> None:
+    folder = copy_photos(bench.photos, bench.new())
+    one_core = apply(bench, folder, cores=1)
+    jobs = {
+        "LFW, with the defaults": [],
+        "with `--landmarks`": ["--landmarks", bench.last],
+        "with `--faces all`": EVERYONE,
+    }
+    theirs = beside_peer(bench, folder, jobs)
+    compare("on one core", one_core, theirs)
+    compare("with `--look paper`", apply(bench, folder, "--look", "paper"), theirs)
     compare("`mask_dataset`", clock(maskgen.mask_dataset, folder, bench.new()), theirs)
 
 
@@ -48,18 +77,23 @@ def crops(bench: Bench) -> None:
     folder = bench.new()
     for photo in bench.photos:
         write_image(folder / photo.name, bench.crop(photo))
-    theirs = time_peer(bench.peer, folder)
-    written = len(list(Path(f"{folder}_masked").iterdir()))
-    for options in ([], ["--aligned"]):
-        seconds = apply(bench, folder, *options)
-        note = f"{faces(bench.last):,} masked; the peer wrote {written:,} files"
-        compare(f"112×112 crops {' '.join(options)}", seconds, theirs, note)
+    beside_peer(bench, folder, {"112×112 crops": [], "with `--aligned`": ["--aligned"]})
+
+
+def fairface(bench: Bench) -> None:
+    folder = copy_photos(bench.folders["fairface"].rglob("*.jpg"), bench.new())
+    beside_peer(bench, folder, {"FairFace": [], "with `--faces all`": EVERYONE})
+
+
+def wider(bench: Bench) -> None:
+    folder = copy_photos(bench.folders["wider"].rglob("*.jpg"), bench.new())
+    beside_peer(bench, folder, {"WIDER FACE, with `--faces all`": EVERYONE})
 
 
 def singles(bench: Bench) -> None:
     for name, pixels in bench.pictures.items():
         write_image(path := bench.new() / "photo.jpg", pixels)
-        options = ["--faces", "all"] if name == "group" else []
+        options = EVERYONE if name == "group" else ()
         times = [
             (apply(bench, path, *options), time_peer(bench.peer, path.parent))
             for _ in range(7 if name == "LFW" else 3)
