@@ -28,6 +28,11 @@ def some(items: Sequence[object], limit: int = 5) -> str:
     return ", ".join(map(str, items[:limit])) + rest
 
 
+def printable(text: str, mark: str = "?") -> str:
+    """Replace control codes, which a terminal would obey, by `mark`."""
+    return "".join(c if c.isprintable() else mark for c in text)
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """Tell whether Python, OpenCV or torch could not allocate memory, on any device."""
     causes = (

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from maskgen.benchmark.audit.catalogue import Catalogue
 from maskgen.benchmark.audit.plan import Audit
 from maskgen.benchmark.audit.vectors import Embedded, Vectors
 from maskgen.benchmark.datasets import locate
@@ -86,13 +87,9 @@ def open_baseline(
         for name, five in masked.points.items()
         if name not in baseline.points
         and name in baseline.images
-        and _sides(masked, name) == _sides(baseline, name)
+        and masked.photo(name).pixels.shape == baseline.photo(name).pixels.shape
     }
     return replace(baseline, points={**baseline.points, **shared})
-
-
-def _sides(benchmark: Benchmark, name: str) -> tuple[int, ...]:
-    return benchmark.photo(name).pixels.shape
 
 
 def evaluate(
@@ -106,8 +103,9 @@ def evaluate(
     total = len(benchmark.images) + (len(baseline.images) if baseline else 0)
     report = progress or silent
     audit = Audit(benchmark, settings, baseline is not None)
-    people = audit.images.person[audit.images.sides], audit.images.names is not None
-    scored = _score(benchmark, models, settings, people, lambda n: report("scoring", n, total, ""))
+    scored = _score(
+        benchmark, models, settings, audit.images, lambda n: report("scoring", n, total, "")
+    )
     # A build's labels are known. Its masks are chosen to mislead, so a weak model may defy them.
     known = all(
         p.scenario in SCENARIOS and p.scenario.startswith("same") == p.same for p in benchmark.pairs
@@ -122,11 +120,10 @@ def evaluate(
     first = len(benchmark.images)
     baseline = replace(baseline, pairs=[baseline.pairs[n] for n in _match(benchmark, baseline)])
     cleans = _score(
-        baseline, models, settings, people, lambda n: report("scoring", first + n, total, "")
+        baseline, models, settings, audit.images, lambda n: report("scoring", first + n, total, "")
     )
-    place = {name: index for index, name in enumerate(baseline.images)}
     unmasked = np.zeros(first, np.intp)  # each image's place among the baseline's
-    unmasked[audit.images.sides] = [(place[p.first], place[p.second]) for p in baseline.pairs]
+    unmasked[audit.images.sides] = baseline.sides
     results = []
     for (result, seen), (clean, bare) in zip(scored, cleans, strict=True):
         here, there = audit.measure(seen, replace(bare, rows=bare.rows[unmasked]))
@@ -204,7 +201,7 @@ def _score(
     benchmark: Benchmark,
     models: Sequence[Embedder],
     settings: EvalSettings,
-    people: tuple[NDArray[np.intp], bool],
+    images: Catalogue,
     report: Callable[[int], None],
 ) -> list[tuple[Result, Embedded]]:
     placed: dict[str, Placed] = {}
@@ -221,10 +218,8 @@ def _score(
         report(len(placed))
     report(len(placed))
     faceless = benchmark.faceless(placed)
-    ways = {name: at.how for name, at in placed.items()}
-    pairs = benchmark.pairs
-    rows = np.array([(placed[pair.first].row, placed[pair.second].row) for pair in pairs])
     each = np.array([at.row for at in placed.values()])
+    pairs, rows = benchmark.pairs, each[benchmark.sides]
     scored = []
     for run in runs:
         assert run.vectors is not None
@@ -237,14 +232,14 @@ def _score(
             pairs=pairs,
             scores=(scores := run.compare(rows)),
             metrics=compute_metrics(scores, benchmark.same, benchmark.folds),
-            alignment=dict(Counter(ways.values())),
+            alignment=dict(Counter(at.how for at in placed.values())),
             cut_at_centre=faceless,
             self_pairs=[pairs[n] for n in np.flatnonzero(rows[:, 0] == rows[:, 1])],
             model_seconds=run.seconds,
             images=list(placed),
             embeddings=run.vectors[each],
-            people=people[0],
-            people_known=people[1],
+            people=images.person[images.sides],
+            people_known=images.names is not None,
         )
         # The first image of each picture stands for it, so that one copy of the vectors is kept.
         firsts = np.unique(each, return_index=True)[1]

@@ -9,7 +9,6 @@ import click
 
 from maskgen.benchmark.settings import PROTOCOLS, BuildSettings
 from maskgen.cli import options
-from maskgen.cli.benchmark_options import pair_list
 from maskgen.settings import MaskSettings
 
 _FALLBACKS = {
@@ -19,9 +18,9 @@ _FALLBACKS = {
 
 
 @click.command()
-@click.argument("images", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@pair_list
-@click.option("--out", "-o", required=True, type=click.Path(path_type=Path), help="Folder.")
+@click.argument("images", type=options.EXISTING_FOLDER)
+@options.pair_list
+@options.out("The benchmark's folder.", folder=True)
 @click.option(
     "--protocol",
     type=click.Choice(PROTOCOLS),

@@ -26,7 +26,7 @@ def _checkpoint(spec: str) -> Path:
 
 @click.command("cam")
 @click.argument("images", nargs=-1, required=True, type=options.EXISTING_FILE)
-@click.option("--out", "-o", type=click.Path(dir_okay=False, path_type=Path), default="cam.png")
+@options.out("The picture to write.", "cam.png")
 @click.option(
     "--model",
     "models",

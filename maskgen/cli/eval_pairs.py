@@ -8,8 +8,6 @@ import click
 
 from maskgen.benchmark.settings import LABELS, EvalSettings
 from maskgen.cli import options
-from maskgen.cli.benchmark_options import aligned, pair_list, whole
-from maskgen.cli.options import landmarks
 from maskgen.errors import SettingsError
 from maskgen.models.device import DEVICES
 from maskgen.models.preprocessing import Preprocessing
@@ -27,7 +25,7 @@ def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> tuple[f
 
 @click.command()
 @click.argument("dataset", type=options.EXISTING)
-@pair_list
+@options.pair_list
 @click.option(
     "--model",
     "specs",
@@ -60,9 +58,9 @@ def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> tuple[f
 @click.option("--report", type=_NEW_FILE, help="Also write an HTML page with charts and errors.")
 @click.option("--scores", type=_NEW_FILE, help="Also write each pair's scores as CSV.")
 @click.option("--embeddings", type=_NEW_FILE, help="Also write each image's embeddings as .npz.")
-@landmarks
-@aligned
-@whole
+@options.landmarks
+@options.aligned
+@options.whole
 @click.option(
     "--labels",
     type=click.Choice(LABELS),

@@ -7,28 +7,20 @@ import click
 
 from maskgen.benchmark.settings import EvalSettings
 from maskgen.cli import options
-from maskgen.cli.benchmark_options import aligned, pair_list, whole
-from maskgen.cli.options import landmarks
 from maskgen.files import check_output
 
 
 @click.command()
 @click.argument("dataset", type=options.EXISTING)
-@click.option(
-    "--output",
-    "-o",
-    required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The .bin file to write.",
-)
-@pair_list
-@landmarks
-@aligned
-@whole
+@options.out("The .bin file to write.")
+@options.pair_list
+@options.landmarks
+@options.aligned
+@options.whole
 @options.overwrite
 def command(
     dataset: Path,
-    output: Path,
+    out: Path,
     pairs: tuple[Path, ...],
     landmarks: Path | None,
     overwrite: bool,
@@ -41,11 +33,11 @@ def command(
     from maskgen.benchmark.datasets.open import open_benchmark
     from maskgen.benchmark.export import export_bin
 
-    check_output(output, "export", overwrite, filter(None, (dataset, *pairs, landmarks)))
+    check_output(out, "export", overwrite, filter(None, (dataset, *pairs, landmarks)))
     benchmark = open_benchmark(dataset, pairs, landmarks, options.build(EvalSettings, values))
     with options.progress_bar() as progress:
-        faceless = export_bin(benchmark, output, progress)
-    click.echo(f"Wrote {len(benchmark.pairs):,} pairs to {click.format_filename(output)}.")
+        faceless = export_bin(benchmark, out, progress)
+    click.echo(f"Wrote {len(benchmark.pairs):,} pairs to {click.format_filename(out)}.")
     sizes = Counter(pair.fold for pair in benchmark.pairs)
     if len(sizes) != 10 or max(sizes.values()) > min(sizes.values()) + 1:
         click.echo("A .bin stores no folds: evaluators will cut it into ten, unlike this list's.")

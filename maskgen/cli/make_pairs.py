@@ -9,14 +9,8 @@ from maskgen.cli import options
 
 
 @click.command()
-@click.argument("images", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option(
-    "--output",
-    "-o",
-    required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The list to write.",
-)
+@click.argument("images", type=options.EXISTING_FOLDER)
+@options.out("The list to write.")
 @click.option(
     "--count",
     type=int,
@@ -27,7 +21,7 @@ from maskgen.cli import options
 @options.seed
 @options.overwrite
 def command(
-    images: Path, output: Path, count: int | None, person: str | None, seed: int, overwrite: bool
+    images: Path, out: Path, count: int | None, person: str | None, seed: int, overwrite: bool
 ) -> None:
     """Make a balanced 10-fold pair list, with no person in two folds if there are enough people.
 
@@ -39,11 +33,11 @@ def command(
 
     pairs, apart = make_pairs(images, count, seed, person)
     text = format_pairs(pairs)
-    check_output(output, "make-pairs", overwrite, content=text)
-    write_bytes(output, text)
+    check_output(out, "make-pairs", overwrite, content=text)
+    write_bytes(out, text)
     photos = {name for pair in pairs for name in pair[:2]}
     click.echo(
-        f"Wrote {len(pairs):,} pairs of {len(photos):,} photos to {click.format_filename(output)}: "
+        f"Wrote {len(pairs):,} pairs of {len(photos):,} photos to {click.format_filename(out)}: "
         "ten folds, half of each same-person."
     )
     if not apart:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
+from maskgen.errors import printable
 from maskgen.jobs.progress import Progress
 from maskgen.settings import DETECTORS, LOOKS, FindSettings, MaskSettings
 
@@ -17,6 +18,7 @@ Settings = TypeVar("Settings")
 
 EXISTING = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 seed = click.option("--seed", default=0, help="Fixes every random choice.")
 overwrite = click.option(
@@ -54,6 +56,26 @@ landmarks = click.option(
     metavar="FILE",
     help="The faces: a manifest, or a table or COCO file of boxes, five points or 68 points.",
 )
+pair_list = click.option(
+    "--pairs",
+    type=EXISTING,
+    multiple=True,
+    show_default="the folder's own",
+    help="A pair list, or CFP's Protocol/Split/FP. Repeat it to join lists.",
+)
+aligned = click.option(
+    "--aligned", is_flag=True, help="The images are ArcFace crops, even where no face is found."
+)
+whole = click.option("--whole", is_flag=True, help="Resize each image as it is, with no search.")
+
+
+def out(
+    help: str, default: str | None = None, folder: bool = False
+) -> Callable[[Command], Command]:
+    """Add `--out`, a file or a folder. Without a default it is required."""
+    kind = click.Path(file_okay=not folder, dir_okay=folder, path_type=Path)
+    given: dict[str, Any] = {"default": default} if default else {"required": True}
+    return click.option("--out", "--output", "-o", "out", type=kind, help=help, **given)
 
 
 def mask_options(look: str = MaskSettings.look) -> Callable[[Command], Command]:
@@ -147,6 +169,6 @@ def resumable() -> Iterator[None]:
 
 
 def print_problems(problems: list[str]) -> None:
-    """List inputs by name. A name cannot send control codes to the terminal."""
+    """List inputs by name."""
     for problem in problems:
-        click.echo("    " + "".join(c if c.isprintable() else "?" for c in problem))
+        click.echo("    " + printable(problem))

@@ -1,4 +1,4 @@
-"""maskgen preview"""
+"""`maskgen preview`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -28,7 +28,7 @@ _GRIDS: dict[str, list[tuple[str, tuple[Any, ...]]]] = {
 
 @click.command("preview")
 @click.argument("image", type=options.EXISTING_FILE, required=False)
-@click.option("--out", "-o", type=click.Path(dir_okay=False, path_type=Path), default="sheet.png")
+@options.out("The picture to write.", "sheet.png")
 @click.option(
     "--grid",
     type=click.Choice(["templates", *_GRIDS]),

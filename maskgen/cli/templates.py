@@ -36,13 +36,7 @@ def list_(templates: str) -> None:
 
 @command.command()
 @options.templates
-@click.option(
-    "--out",
-    "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
-    default="templates.jpg",
-    help="The picture to write.",
-)
+@options.out("The picture to write.", "templates.jpg")
 @click.option("--worn", is_flag=True, help="Show the masks on the sample portrait.")
 @options.overwrite
 def sheet(templates: str, out: Path, worn: bool, overwrite: bool) -> None:
@@ -60,20 +54,9 @@ def sheet(templates: str, out: Path, worn: bool, overwrite: bool) -> None:
 
 @command.command()
 @click.argument("photo", type=options.EXISTING_FILE)
-@click.option(
-    "--out",
-    "-o",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="my_templates",
-    help="Your folder of templates.",
-)
+@options.out("Your folder of templates.", "my_templates", folder=True)
 @click.option("--name", show_default="the photo's", help="The template's name.")
-@click.option(
-    "--overwrite",
-    "--replace",
-    is_flag=True,
-    help="Replace a template of that name.",
-)
+@click.option("--overwrite", "--replace", is_flag=True, help="Replace a template of that name.")
 def add(photo: Path, out: Path, name: str | None, overwrite: bool) -> None:
     """Make a template of PHOTO: a cut-out PNG, or a mask on a plain background.
 

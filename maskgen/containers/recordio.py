@@ -11,6 +11,7 @@ import numpy as np
 
 from maskgen.containers.items import Item, Span, file_item
 from maskgen.errors import MaskgenError, UnreadableError
+from maskgen.files import reading
 
 MAX_RECORD_BYTES = 2**28
 
@@ -129,10 +130,8 @@ def record_items(path: Path) -> Iterator[Item]:
     """List a record file in the order of its index, then its side files."""
     index = read_index(path.with_suffix(".idx"))
     name = str(path)
-    try:
+    with reading(path):
         status, file = path.stat(), path.open("rb")
-    except OSError as error:
-        raise MaskgenError(f"cannot read {path}: {error.strerror}") from error
 
     def try_record(offset: int) -> Record | None:
         try:

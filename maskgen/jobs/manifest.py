@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from maskgen.errors import MaskgenError
+from maskgen.files import reading
 
 MANIFEST = "manifest.jsonl"
 Row = dict[str, Any]
@@ -42,24 +44,21 @@ def rows_with_offsets(path: Path, having: bytes = b"") -> Iterator[tuple[int, Ro
     Only the lines with the text `having` are parsed.
     """
     offset = 0
-    try:
-        with path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                if having in line and line.strip(b" \t\r\n\xef\xbb\xbf"):
-                    try:
-                        row = json.loads(line)
-                        valid = isinstance(row_name(row), str) and isinstance(row["faces"], list)
-                    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-                        valid = False
-                    if not valid:
-                        raise MaskgenError(
-                            f"{path}, line {number}: not a manifest row, which is one line of "
-                            "UTF-8 JSON with `source` and `faces`"
-                        )
-                    yield offset, row
-                offset += len(line)
-    except OSError as error:
-        raise MaskgenError(f"cannot read {path}: {error.strerror}") from error
+    with reading(path), path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if having in line and line.strip(b" \t\r\n\xef\xbb\xbf"):
+                yield offset, _parse(line, path, number)
+            offset += len(line)
+
+
+def _parse(line: bytes, path: Path, number: int) -> Row:
+    with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        if isinstance(row_name(row := json.loads(line)), str) and isinstance(row["faces"], list):
+            return row
+    raise MaskgenError(
+        f"{path}, line {number}: not a manifest row, which is one line of UTF-8 JSON with "
+        "`source` and `faces`"
+    )
 
 
 def read_manifest(path: str | Path, having: bytes = b"") -> Iterator[Row]:

@@ -3,7 +3,6 @@
 import colorsys
 import os
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
@@ -92,12 +91,6 @@ class Masker:
         for name, path in self._paths.items():
             if Path(path).parent != BUILT_IN:
                 self._template(name)
-
-    def preload(self) -> None:
-        """Load every template now, several at a time."""
-        self.check()
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda name: self._template(name).prepare(), self.names))
 
     def choose(self, rng: np.random.Generator | int = 0, template: str | None = None) -> Draw:
         """Return one mask's values, sampled from `rng` or a seed. `template` fixes the mask."""

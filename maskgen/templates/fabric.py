@@ -125,13 +125,6 @@ class Fabric:
     anchors: tuple[tuple[int, int], ...] = ((2, 2), (22, 2), (2, 30), (22, 30))
     """The grid's row and column at each strap: image-left upper and lower, then image-right."""
 
-    def prepare(self) -> None:
-        """Decode now what drawing on small faces needs."""
-        self.sheet(WIDTHS[4])
-        for kind, _ in self.folds:
-            for variant in range(VARIANTS):
-                _decoded(f"folds/{kind}-{variant}", 4)
-
     def sheet(self, width: int) -> Sheet:
         return _cut(self.cut, width)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from maskgen.errors import MaskgenError
+from maskgen.errors import MaskgenError, printable
 from maskgen.files import read_text
 from maskgen.images import Points
 from maskgen.templates.template import Straps, Template, parse_color
@@ -68,7 +68,7 @@ def _fields(fields: Any) -> dict[str, Any]:
     for key, text in texts.items():
         if not isinstance(text, str):
             raise ValueError(f'"{key}" must be text in quotes, not {_shown(text)}')
-        texts[key] = "".join(c if c.isprintable() else " " for c in text)
+        texts[key] = printable(text, " ")
     return {"points": points, "straps": _straps(fields.get("straps"), points), **texts}
 
 

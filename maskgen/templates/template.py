@@ -71,10 +71,6 @@ class Template:
         walked = np.append(0, np.abs(np.diff(hull)).cumsum())
         return np.interp(np.linspace(0, walked[-1], 96), walked, hull)
 
-    def prepare(self) -> None:
-        """Work out now what every drawing needs."""
-        _ = self.outline
-
     def fan(self, shift: float = 0) -> Fan:
         """Return the template's patches, with the top point lowered by `shift` eye distances."""
         points = to_plane(self.points).copy()

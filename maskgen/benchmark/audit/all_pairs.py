@@ -152,9 +152,7 @@ class _Tally:
     def __init__(self, u: NDArray[np.floating], v: NDArray[np.floating]) -> None:
         self.u, self.v = u, v
         self.false, self.missed = np.zeros((2, len(u)))
-        self.squares = self.products = (
-            0.0  # of each couple's errors: with themselves, and its pairs
-        )
+        self.squares = self.products = 0.0  # each couple's errors times themselves, and its pairs
         self.open: NDArray[np.intp] = np.zeros(0, np.intp)
         self.open_errors: NDArray[np.number] = np.zeros(0)
 

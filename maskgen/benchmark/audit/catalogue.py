@@ -69,9 +69,7 @@ def catalogue(benchmark: Benchmark, person: str | None) -> Catalogue:
         or (file.relative_to(benchmark.path).as_posix() if isinstance(file, Path) else name)
         for entry, (name, file) in zip(fields, benchmark.images.items(), strict=True)
     ]
-    place = {name: index for index, name in enumerate(benchmark.images)}
-    sides = np.array([(place[pair.first], place[pair.second]) for pair in benchmark.pairs])
-    same = benchmark.same
+    sides, same = benchmark.sides, benchmark.same
     rules = [person_pattern(paths, person, benchmark.path)] if person else map(re.compile, _RULES)
     guesses = ([person_in(path, rule) or "" for path in paths] for rule in rules)
     names = next((guess for guess in guesses if _fits(guess, sides, same)), None)

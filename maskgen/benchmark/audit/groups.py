@@ -19,7 +19,7 @@ from maskgen.benchmark.datasets.open import Benchmark
 from maskgen.benchmark.pairs.read import read_cells
 from maskgen.errors import MaskgenError, SettingsError, some
 from maskgen.settings import MaskSettings
-from maskgen.templates.load import find_templates, load_template
+from maskgen.templates.load import describe, find_templates
 
 Groups = dict[str, NDArray[np.intp]]
 """The pairs of each value."""
@@ -38,7 +38,7 @@ def group_pairs(
         columns["scenario"] = [pair.scenario for pair in benchmark.pairs]
     columns |= benchmark.columns
     built_in = cache(lambda: find_templates(MaskSettings.templates))
-    shape_of = cache(lambda name: load_template(built_in()[name]).shape)
+    shape_of = cache(lambda name: describe(built_in()[name])[0])
     recorded = {key for entry in images.fields for key in entry}
     recorded |= {"shape"} if "template" in recorded else set()
 

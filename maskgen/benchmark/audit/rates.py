@@ -30,11 +30,8 @@ class Errors:
     """Some pairs, whose two kinds of error are counted apart."""
 
     def __init__(self, same: NDArray[np.bool_], people: NDArray[np.intp]) -> None:
-        self._same, self._genuine, self._impostor = (
-            same,
-            Trials(people[same]),
-            Trials(people[~same]),
-        )
+        self._same = same
+        self._genuine, self._impostor = Trials(people[same]), Trials(people[~same])
 
     def rates(self, matched: NDArray[np.bool_], prefix: str = "") -> Figures:
         """Return `fmr` and `fnmr`, with their intervals. One that has no pairs is None."""

@@ -74,13 +74,19 @@ class Benchmark:
     def pair_list(self) -> Path | None:
         return next(iter(self.pair_lists), None)
 
-    @property
+    @cached_property
     def same(self) -> np.ndarray:
         return np.array([pair.same for pair in self.pairs])
 
-    @property
+    @cached_property
     def folds(self) -> np.ndarray:
         return np.array([pair.fold for pair in self.pairs])
+
+    @cached_property
+    def sides(self) -> np.ndarray:
+        """(pairs, 2): the place of each pair's images in `images`."""
+        place = {name: index for index, name in enumerate(self.images)}
+        return np.array([(place[pair.first], place[pair.second]) for pair in self.pairs])
 
     def files(self) -> list[Path]:
         """Return every file that the benchmark is read from."""

@@ -150,7 +150,7 @@ def _rows(lines: Iterable[tuple[int, str]]) -> Lines:
 
 def _is_sllfw(line: str) -> bool:
     alone = line.strip(_DELIMITERS + '"')
-    return is_image_name(alone) and sum(map(is_image_name, re.split(r'[\s,;"]+', alone))) == 1
+    return is_image_name(alone) and _images_in(alone) == 1
 
 
 def _is_rof(rows: list[str], delimiter: str) -> bool:
@@ -237,12 +237,12 @@ def _has_cells(line: str) -> bool:
     return bool(re.search(r'[^\s,;"]', line))
 
 
-def _names_image(line: str) -> bool:
-    return any(map(is_image_name, re.split(r'[\s,;"]+', line)))
+def _images_in(line: str) -> int:
+    return sum(map(is_image_name, re.split(r'[\s,;"]+', line)))
 
 
 def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith("#") and not _names_image(line)
+    return line.lstrip().startswith("#") and not _images_in(line)
 
 
 def _is_row(line: str) -> bool:
@@ -251,7 +251,7 @@ def _is_row(line: str) -> bool:
         return False
     numbers = [integer(cell) is not None for cell in next(_splits(line))]
     counts = len(numbers) <= 2 and all(numbers)
-    return _names_image(line) or (any(numbers[1:]) and not counts)
+    return bool(_images_in(line)) or (any(numbers[1:]) and not counts)
 
 
 def _check_count(path: Path, promised: list[int], found: int) -> int:

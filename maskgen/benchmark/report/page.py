@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -59,15 +59,24 @@ def _points(x: np.ndarray, y: np.ndarray) -> str:
     return " ".join(f"{a * WIDTH:.1f},{(1 - b) * HEIGHT:.1f}" for a, b in zip(x, y, strict=True))
 
 
+def _runs(results: Sequence[Result]) -> Iterator[tuple[Result, dict[str, Any]]]:
+    """Yield each result with the style of its line. A baseline's is dashed."""
+    for colour, result in enumerate(results):
+        for run in filter(None, (result.baseline, result)):
+            yield run, {"colour": colour % 6, "dashed": run is not result}
+
+
+def _steps(x: np.ndarray, y: np.ndarray) -> dict[str, str]:
+    return {"points": _points(np.repeat(x, 2)[1:], np.repeat(y, 2)[:-1])}
+
+
 def _roc(results: Sequence[Result], log: bool) -> dict[str, Any]:
     decades = max(1, math.ceil(-math.log10(results[0].metrics.roc[1, 0]) - 1e-9))
     lines = []
-    for colour, result in enumerate(results):
-        for run in filter(None, (result.baseline, result)):
-            far, tar = run.metrics.roc.T
-            x = 1 + np.log10(np.maximum(far, 10.0**-decades)) / decades if log else far
-            steps = _points(np.repeat(x, 2)[1:], np.repeat(tar, 2)[:-1])
-            lines.append({"points": steps, "colour": colour % 6, "dashed": run is not result})
+    for run, style in _runs(results):
+        far, tar = run.metrics.roc.T
+        x = 1 + np.log10(np.maximum(far, 10.0**-decades)) / decades if log else far
+        lines.append(style | _steps(x, tar))
     percents = [(share / 100, f"{share}%") for share in range(0, 101, 20)]
     return {"lines": lines, "x": _powers(decades) if log else percents, "y": percents, "log": log}
 
@@ -75,22 +84,17 @@ def _roc(results: Sequence[Result], log: bool) -> dict[str, Any]:
 def _det(results: Sequence[Result], every: bool) -> dict[str, Any]:
     """Plot one error rate against the other, both on log axes: for the list, or for every pair."""
     curves = []
-    for colour, result in enumerate(results):
-        for run in filter(None, (result.baseline, result)):
-            far, tar = run.metrics.roc.T
-            rates = (
-                np.reshape(run.all_pairs["det"], (-1, 2)) / 100
-                if every and run.all_pairs
-                else np.c_[far, 1 - tar]
-            )
-            curves.append((rates, {"colour": colour % 6, "dashed": run is not result}))
+    for run, style in _runs(results):
+        far, tar = run.metrics.roc.T
+        det = run.all_pairs["det"] if every and run.all_pairs else 100 * np.c_[far, 1 - tar]
+        curves.append((np.reshape(det, (-1, 2)) / 100, style))
     seen = np.concatenate([rates for rates, _ in curves])
     least = seen.min(axis=0, where=seen > 1e-12, initial=0.1)
     decades = np.ceil(-np.log10(least) - 1e-9).astype(int)
     lines = []
     for rates, style in curves:
         x, y = (1 + np.log10(np.maximum(rates[rates[:, 0] > 0], 10.0**-decades)) / decades).T
-        lines.append(style | {"points": _points(np.repeat(x, 2)[1:], np.repeat(y, 2)[:-1])})
+        lines.append(style | _steps(x, y))
     return {"lines": lines, "x": _powers(decades[0]), "y": _powers(decades[1]), "every": every}
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from maskgen.benchmark.audit.intervals import Figures
 from maskgen.benchmark.audit.rates import FEWEST_NEGATIVES
 from maskgen.benchmark.results import Result
+from maskgen.errors import printable
 
 Results = Sequence[Result]
 Row = list[str]
@@ -219,4 +220,4 @@ def format_results(results: Results) -> str:
             ]
             lines.append("  ".join(cells).rstrip())
         lines += textwrap.wrap(note, 100)
-    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+    return "\n".join(map(printable, lines))
