@@ -9,7 +9,7 @@ from maskgen.errors import SettingsError
 from maskgen.models.cbam.architecture import Architecture
 from maskgen.settings import DETECTORS, MaskSettings, check_choice, check_range, check_worn
 
-HEADS = ("softmax", "cosface", "arcface")
+HEADS = ("softmax", "cosface", "arcface", "curricularface", "sface")
 FRAMINGS = (*DETECTORS, "aligned", "whole")
 USUAL_RATES = {"sgd": 0.1, "adamw": 0.001, "muon": 0.01}
 OPTIMIZERS = tuple(USUAL_RATES)
@@ -49,7 +49,7 @@ class TrainSettings:
 
     Attributes:
         architecture: the shape of the network.
-        head: "softmax", "cosface" or "arcface".
+        head: "softmax", "cosface", "arcface", "curricularface" or "sface".
         init: "imagenet", "reference", a safetensors file, or None for random weights.
         teacher: any model that `load_model` takes. Its embeddings replace the labels and the head.
         epochs: passes over the faces.

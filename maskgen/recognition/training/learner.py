@@ -39,7 +39,7 @@ class Learner(nn.Module):
             if self.head is None:
                 loss = 1 - functional.cosine_similarity(embeddings, targets).mean()
             else:
-                loss = functional.cross_entropy(self.head(embeddings, targets), targets)
+                loss = self.head.loss(embeddings, targets)
             for ours, theirs, weights in zip(read, inner[0::2], inner[1::2], strict=True):
                 errors = (ours - theirs).square().mean(1, keepdim=True)
                 loss = loss + (errors * weights).mean() / len(read)
