@@ -56,14 +56,15 @@ def command(images: tuple[Path, ...], out: Path, models: tuple[str, ...], **valu
     from maskgen.masking.masker import Masker, rng_for
     from maskgen.models.cbam.checkpoint_file import short_name
     from maskgen.recognition.study.cam import overlay
-    from maskgen.recognition.training.framing import frame
+    from maskgen.recognition.training.framing import frame, locate
     from maskgen.sheets import contact_sheet, write_sheet
 
     networks, masker = [load(path)[0] for path in paths], Masker(settings)
     tiles, labels = [], []
     for image in images:
         try:
-            crop, face = frame(read_image(image), framing)
+            photo = read_image(image)
+            crop, face = frame(photo, framing, locate(photo, framing))
         except NoFaceError as error:
             raise NoFaceError(
                 f"{image}: {error}. A tight crop needs --aligned or --whole"

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from maskgen.cli import options
 from maskgen.errors import SettingsError, require
@@ -62,7 +63,10 @@ _SHARED = (
     options.zip_encoding,
     click.option("--holdout", default=TrainSettings.holdout, help="Share of photos to test on."),
     click.option(
-        "--init", metavar="imagenet|reference|FILE", show_default="random", help="First weights."
+        "--init",
+        metavar="imagenet|reference|FILE",
+        show_default="random",
+        help="First weights. A checkpoint also sets the sizes that you leave out.",
     ),
     click.option("--width", default=Architecture.width, help="Channels of the first stage."),
     click.option(
@@ -72,7 +76,7 @@ _SHARED = (
         help="Blocks in each stage.",
     ),
     click.option("--resample", default=0, help="Resize the cut face to this width; 0 leaves it."),
-    click.option("--flatten", is_flag=True, help="Embed each cell of the last maps, not the mean."),
+    click.option("--flatten/--no-flatten", help="Embed each cell of the last maps, not the mean."),
     click.option("--embedding", default=Architecture.embedding, help="A teacher sets its own."),
     click.option("--epochs", default=TrainSettings.epochs),
     click.option("--minutes", type=float, help="Speed up the schedule to end within this time."),
@@ -135,9 +139,24 @@ def framing(values: dict[str, Any]) -> str:
     return "aligned" if values["aligned"] else "whole" if values["whole"] else values["detector"]
 
 
+def _size_of_start(init: str | None) -> dict[str, Any]:
+    """Return the sizes of a checkpoint given to `--init`, for the options that were left out."""
+    if init in (None, "imagenet"):
+        return {}
+    require("safetensors", extra="torch")
+    from maskgen.models.cbam.checkpoint_file import find, is_foreign, read
+
+    if is_foreign(path := find(str(init))):
+        return {}
+    start, source = read(path, "np").architecture, click.get_current_context().get_parameter_source
+    names = "width", "depths", "embedding", "trim", "resample", "flatten"
+    left_out = None, ParameterSource.DEFAULT
+    return {name: getattr(start, name) for name in names if source(name) in left_out}
+
+
 def read_settings(values: dict[str, Any]) -> tuple[TrainSettings, DataSettings]:
     """Build the settings, and only then check for torch, which is slow to load."""
-    parts = {"architecture": options.build(Architecture, values)}
+    parts = {"architecture": options.build(Architecture, values | _size_of_start(values["init"]))}
     settings = options.build(
         TrainSettings, values, **parts, mask=options.build(MaskSettings, values)
     )

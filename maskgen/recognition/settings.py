@@ -14,7 +14,7 @@ FRAMINGS = (*DETECTORS, "aligned", "whole")
 USUAL_RATES = {"sgd": 0.1, "adamw": 0.001, "muon": 0.01}
 OPTIMIZERS = tuple(USUAL_RATES)
 SCHEDULES = ("step", "cosine")
-PARTS = ("attention", "cropping", "comparison", "plain")
+PARTS = ("headline", "attention", "cropping", "comparison", "plain")
 
 
 @dataclass(frozen=True)
@@ -153,15 +153,36 @@ def check_together(settings: TrainSettings, data: DataSettings) -> None:
 
 
 @dataclass(frozen=True)
-class StudySettings:
-    """Which models `maskgen study` trains."""
+class Protocol:
+    """How the study prepares its faces. The defaults are the paper's.
 
-    parts: tuple[str, ...] = PARTS[:3]
+    Attributes:
+        own_eyes: cut each face below its own eyes, and not all at one row.
+        mask_first: mask the photo and then align it, and not the other way round.
+        fixed_masks: give each face one mask, and not a new one in each epoch.
+    """
+
+    own_eyes: bool = True
+    mask_first: bool = True
+    fixed_masks: bool = True
+
+    def __post_init__(self) -> None:
+        if self.mask_first and not self.fixed_masks:
+            raise SettingsError("--fresh-masks are drawn on aligned faces: add --align-first")
+
+
+@dataclass(frozen=True)
+class StudySettings:
+    """Which models `maskgen study` trains. The headline's are each trained with `seeds` seeds."""
+
+    parts: tuple[str, ...] = PARTS[:4]
     crops: tuple[float, ...] = (
         0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1.0, 1.1, 1.2,
     )  # fmt: skip
+    seeds: int = 3
 
     def __post_init__(self) -> None:
+        check_range("seeds", self.seeds, 1, 100, whole=True)
         if not self.parts:
             raise SettingsError(f"a study needs a part: {', '.join(PARTS)}")
         for part in self.parts:

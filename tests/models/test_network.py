@@ -243,8 +243,38 @@ def test_training_can_start_from_a_checkpoint_with_another_crop_and_embedding(sa
     network = Network(replace(TINY, attention="se", embedding=4))
     checkpoint.initialise(network, str(saved[1]))
     assert torch.equal(network.conv1.weight, saved[0].conv1.weight)
-    with pytest.raises(MaskgenError, match="attention is se, not cbam"):
-        checkpoint.initialise(Network(TINY), str(saved[1]))
+    with pytest.raises(MaskgenError, match=r"width is \d+, not 2. Leave out --width"):
+        checkpoint.initialise(Network(replace(TINY, width=2)), str(saved[1]))
+
+
+def started(earlier, path, **changes):
+    checkpoint.save(path, earlier, {"steps": 1})
+    network = Network(replace(earlier.architecture, **changes))
+    checkpoint.initialise(network, str(path))
+    return network.eval().requires_grad_(False)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("se", "none"), ("cbam", "bam"), ("bam", "se"), ("none", "cbam")]
+)
+def test_a_start_with_other_gates_keeps_their_usual_factors(tmp_path, old, new):
+    earlier = stirred(Network(replace(TINY, attention=old)))
+    for gate in earlier.modules():  # gates that differ by channel, and not by face
+        if isinstance(gate, BAM | CBAM | SE):
+            gate.flatten()
+        if isinstance(gate, BAM | SE):
+            gate.channel[-1].bias.normal_(0, 2)
+    network = started(earlier, tmp_path / "start.safetensors", attention=new)
+    torch.testing.assert_close(network(BATCH), earlier(BATCH), atol=0.01, rtol=0)
+
+
+def test_a_start_with_another_pooling_or_crop_keeps_each_cells_weights(tmp_path):
+    earlier, path = stirred(Network(replace(TINY, crop=None))), tmp_path / "start.safetensors"
+    flat = started(earlier, path, flatten=True)
+    torch.testing.assert_close(flat(BATCH), earlier(BATCH))
+    torch.testing.assert_close(started(flat, path, flatten=False)(BATCH), earlier(BATCH))
+    cells = flat.embedding[0].weight.normal_().view(16, 4, 4, -1)
+    assert torch.equal(started(flat, path, crop=0.7).embedding[0].weight, cells[:, :3].flatten(1))
 
 
 def test_onnx_gives_the_same_embeddings_through_the_usual_preprocessing(tmp_path):

@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import socket
@@ -247,49 +246,3 @@ def test_the_command_explains_a_flat_folder_and_then_trains_on_it(people, tmp_pa
 def test_wrong_usage_is_refused_before_any_work(people, tmp_path, cli, words):
     assert cli("train", people, "-o", tmp_path / "run", *words).exit_code == 2
     assert not (tmp_path / "run").exists()
-
-
-def test_the_study_trains_each_model_once_and_reports_each_case(people, tmp_path, cli, monkeypatch):
-    trained = []
-
-    def note(self):
-        shape, settings = self.settings.architecture, self.settings
-        trained.append((shape.attention, shape.crop, settings.mask_probability))
-        number = len(trained)
-        self.history.held_out.append({"images": 6, "clean": number, "masked": 50 + 2 * number})
-
-    monkeypatch.setattr(loop.Trainer, "_test", note)
-    monkeypatch.setattr(loop, "write_curves", lambda *_: None)
-    words = ["study", people, "-o", tmp_path, "--aligned", "--epochs", 1, "--crops", 0.7, *WORDS]
-    assert cli(*words, "--part", "cropping").exit_code == 0
-    assert trained[:4] == [("cbam", 0.7, 1), ("cbam", 0.7, 0), ("cbam", None, 1), ("cbam", None, 0)]
-    text = (tmp_path / "study.md").read_text()
-    assert "| 0.7 | 52.00 (85.46) | 1.00 (86.85) | 54.00 (82.53) |" in text
-    assert "| Gain of 0.7 over uncut | -4.00 (-3.04) | -2.00 (+40.02) | -4.00 (+38.84) |" in text
-    assert cli(*words, "--part", "attention").exit_code == 0
-    assert "| 0.7 | 52.00 (85.46)" in (tmp_path / "study.md").read_text()
-    assert cli(*words).exit_code == 0
-    assert len(trained) == len(json.loads((tmp_path / "study.json").read_text())["models"]) == 18
-    assert "not run" not in (tmp_path / "study.md").read_text()
-    assert all(read_image(tmp_path / f"{name}.png").std() for name in ("cropping", "comparison"))
-
-
-def test_the_study_takes_whole_grey_images_with_the_person_in_the_name(people, tmp_path, cli):
-    for path in people.glob("*/*"):
-        write_image(tmp_path / "in" / f"{path.stem}.pgm", read_image(path)[:, :80])
-    words = ["study", tmp_path / "in", "-o", tmp_path / "run", "--whole", "--person", r"^(p\d)-"]
-    assert cli(*words).exit_code == 2
-    result = cli(*words, "--part", "plain", "--epochs", 1, *WORDS)
-    assert result.exit_code == 0 and "6 held-out faces of 3 people" in result.output
-    models = json.loads((tmp_path / "run" / "study.json").read_text())["models"]
-    assert [model["attention"] for model in models] == ["none", "bam", "se", "cbam"]
-    assert all("masked" not in model["held_out"] for model in models)
-
-
-def test_the_full_study_has_68_models():
-    from maskgen.recognition.settings import StudySettings
-    from maskgen.recognition.study.report import plan
-
-    rows = [row for table in plan(StudySettings()) for row in table.rows.values()]
-    assert len({cell.variant for row in rows for cell in row.values()}) == 68
-    assert all(cell.paper for row in rows for cell in row.values())

@@ -27,6 +27,7 @@ import torch  # noqa: E402
 from maskgen.models.cbam.architecture import SIZE  # noqa: E402
 from maskgen.models.cbam.inference import Scorer  # noqa: E402
 from maskgen.models.cbam.network import Network, imagenet_weights  # noqa: E402
+from maskgen.models.cbam.transfer import transfer  # noqa: E402
 from maskgen.models.device import pick_device  # noqa: E402
 
 
@@ -80,15 +81,14 @@ def initialise(network: Network, start: str) -> None:
         except MaskgenError as error:
             raise MaskgenError(f"{path} does not fit this network: {error}") from error
     earlier = load(path)[0]
-    for name in "attention", "width", "depths":
+    for name in "width", "depths":
         theirs, ours = (getattr(each.architecture, name) for each in (earlier, network))
         if theirs != ours:
             raise MaskgenError(
-                f"{path} does not fit this network: its {name} is {theirs}, not {ours}"
+                f"{path} does not fit this network: its {name} is {theirs}, not {ours}. "
+                f"Leave out --{name}, or give that value"
             )
-    if earlier.embedding[0].weight.shape != network.embedding[0].weight.shape:
-        earlier.embedding = network.embedding
-    network.load_state_dict(earlier.state_dict())
+    transfer(earlier, network)
 
 
 def load_embedder(path: Path, device: str = "auto", mixed_precision: bool = False) -> Embedder:

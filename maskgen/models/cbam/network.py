@@ -127,7 +127,13 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def start_from(self, weights: dict[str, Tensor]) -> None:
-        """Take a plain ResNet's weights, and start out computing its features, up to one factor.
+        """Take timm's weights, and start out computing its features, up to one factor."""
+        self.take_plain(weights)
+        self._shrink()
+
+    @torch.no_grad()
+    def take_plain(self, weights: dict[str, Tensor]) -> None:
+        """Take a plain ResNet's weights, and start out computing its features.
 
         Random gates would scramble those features. So every gate starts flat, and the layer
         beside it makes up for its constant factor.
@@ -150,7 +156,6 @@ class Network(nn.Module):
                 factor = block.attention.flatten()
                 block.bn3.weight.div_(factor)
                 block.bn3.bias.div_(factor)
-        self._shrink()
 
     def _shrink(self) -> None:
         """Bring weights and features down to the sizes for which usual learning rates are meant.

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -24,9 +25,11 @@ from maskgen.jobs.progress import Progress, silent
 from maskgen.jobs.runner import run_job
 from maskgen.jobs.settings import Execution
 from maskgen.jobs.stored import Annotated, Originals, Stored, StoredFaces
+from maskgen.masking.augment import RandomMask
+from maskgen.masking.masker import Masker, rng_for
 from maskgen.recognition.settings import DataSettings
 from maskgen.recognition.training.crops import INDEX, RECORD, Crops
-from maskgen.recognition.training.framing import frame
+from maskgen.recognition.training.framing import frame, frame_masked, locate
 
 FORMAT = 2
 
@@ -70,6 +73,7 @@ class _Task(Task):
 class _Align(Job[_Task]):
     data: DataSettings
     has_manifest: bool
+    mask: RandomMask | None
 
     stage, seal = "aligning", INDEX
     packs = cache = True
@@ -98,11 +102,17 @@ class _Align(Job[_Task]):
         out.counts["not_stored"] += self.has_manifest and stored is None
         if stored and not stored.faces:
             raise NoFaceError(stored.reason)
-        crop, face = frame(image, self.data.framing, stored.faces[0] if stored else None)
-        if crop is not image:  # a crop that came ready keeps its own, smaller, bytes
-            encoded = cv2.imencode(".png", crop[..., ::-1])[1].tobytes()
+        framing = self.data.framing
+        located = stored.faces[0] if stored else locate(image, framing)
+        crop, face = frame(image, framing, located)
         original = task.original and task.original.encode(errors="surrogatepass")
         photo = int.from_bytes(hashlib.sha256(original or crop.tobytes()).digest()[:8])
+        if self.mask:
+            mask = partial(self.mask, rng=rng_for(self.mask.seed or 0, photo))
+            crop, face, found = frame_masked(image, framing, located, mask)
+            out.counts["lost_under_mask"] += not found
+        if crop is not image:  # a crop that came ready keeps its own, smaller, bytes
+            encoded = cv2.imencode(".png", crop[..., ::-1])[1].tobytes()
         person = (not self.data.person and task.item.label) or task.person
         out.counts["no_person"] += not person
         record = np.array((0, len(encoded), -1, photo, face.box, face.landmarks), RECORD)
@@ -144,8 +154,12 @@ def cached_crops(
     jobs: int | None = None,
     progress: Progress = silent,
     needs_people: bool = True,
+    mask: RandomMask | None = None,
 ) -> Crops:
-    """Return the crops of `images`, aligning them unless `cache` holds them already."""
+    """Return the crops of `images`, aligning them unless `cache` holds them already.
+
+    With `mask`, each photo is masked before it is aligned. The crops keep the bare ones' order.
+    """
     items = open_inputs([images], data.zip_encoding)
     names = (i.name for i in items if i.folder and not (i.label or _is_excluded(i.name, data)))
     rule = person_pattern(names, data.person or (None if needs_people else "folder"), images)
@@ -153,12 +167,14 @@ def cached_crops(
     if originals and manifest is None and data.framing != "whole":
         manifest = originals.manifest
     stored = StoredFaces(manifest) if manifest else None
-    job = _Align(data, bool(stored))
+    job = _Align(data, bool(stored), mask)
     settings = describe_data(data) | {
         "format": FORMAT,
         "images": str(images.resolve()),
         "manifest": stored and file_digest(stored.path),
     }
+    if mask:
+        settings |= {"mask": Masker(mask.settings).record(), "seed": mask.seed}
     name = f"crops-{digest(settings, __version__, cv2.__version__)}"
     folder = RunFolder(cache / name, "train", settings)
 

@@ -6,6 +6,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from maskgen import __version__
 from maskgen.errors import MaskgenError
 from maskgen.files import atomic, read_text, write_bytes
@@ -13,7 +15,8 @@ from maskgen.jobs.folder import RunFolder
 from maskgen.jobs.manifest import MANIFEST
 from maskgen.jobs.progress import Progress
 from maskgen.masking.masker import Masker
-from maskgen.models.cbam.checkpoint import first_weights
+from maskgen.models.cbam.checkpoint import first_weights, initialise
+from maskgen.models.cbam.network import Network
 from maskgen.recognition.settings import DataSettings, TrainSettings
 from maskgen.recognition.training.cache import cached_crops, describe_data, file_digest
 from maskgen.recognition.training.crops import Crops
@@ -26,10 +29,13 @@ class Run:
     """A new folder, or one from the same command with the same settings."""
 
     def __init__(
-        self, path: Path, command: str, settings: TrainSettings, data: DataSettings
+        self, path: Path, command: str, settings: TrainSettings, data: DataSettings, **more: Any
     ) -> None:
-        """Nothing is checked or written before `folder.lock()`."""
+        """The folder is untouched before `folder.lock()`. `more` are further settings."""
         init = settings.init and f"sha256:{file_digest(first_weights(settings.init))}"
+        if settings.init:  # a start that does not fit is refused before any photo is aligned
+            with torch.random.fork_rng(devices=[]):
+                initialise(Network(settings.architecture), settings.init)
         portable = replace(
             settings,
             rate=settings.peak_rate,
@@ -39,7 +45,7 @@ class Run:
         record: dict[str, Any] = asdict(portable) | {"mask": Masker(settings.mask).record()}
         # After an upgrade, `align` still checks that the faces are the same.
         self.folder = RunFolder(
-            path, command, record | describe_data(data), settings.seed, any_version=True
+            path, command, record | describe_data(data) | more, settings.seed, any_version=True
         )
         self.data, self.needs_people = data, not settings.teacher
 

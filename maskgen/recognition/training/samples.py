@@ -84,10 +84,10 @@ class Samples(Dataset[Any]):
 
     def __getitem__(self, key: Key) -> tuple[Image, int | NDArray[np.float32]]:
         (index, epoch, view), settings = key, self.settings
-        record, bare = self.crops.records[index], self.crops.pixels(index)
+        record = self.crops.records[index]
         turn = 0 if epoch is None else epoch + 1
         rng = np.random.default_rng([settings.seed, int(record["photo"]), turn, view])
-        seen, opacity = self._masked(index, bare, settings.mask_probability if turn else view, rng)
+        bare, seen, opacity = self._masked(index, settings.mask_probability if turn else view, rng)
         pictures, points = [seen], record["landmarks"].astype(float)
         if settings.live_teacher:
             pictures.append(cv2.merge([bare, opacity]))
@@ -105,13 +105,14 @@ class Samples(Dataset[Any]):
         return pictures[0], self._targets[index].astype(np.float32)
 
     def _masked(
-        self, index: int, bare: Image, chance: float, rng: np.random.Generator
-    ) -> tuple[Image, NDArray[np.uint8]]:
-        """Return a copy of a crop, perhaps with a mask, and that mask's opacity."""
+        self, index: int, chance: float, rng: np.random.Generator
+    ) -> tuple[Image, Image, NDArray[np.uint8]]:
+        """Return a crop, a copy that perhaps wears a mask, and that mask's opacity."""
+        bare = self.crops.pixels(index)
         pixels, opacity = bare.copy(), np.zeros(bare.shape[:2], np.uint8)
         if chance and (luck := rng.random()) < chance:
             masker = self.maskers[int(luck / chance * len(self.maskers))]
             with suppress(NoFaceError):  # the mask would lie outside the crop
                 covered = masker.paint(pixels, self.crops.face(index), masker.choose(rng))
                 opacity[covered.box] = covered.opacity
-        return pixels, opacity
+        return bare, pixels, opacity
