@@ -1,13 +1,17 @@
-"""Time and memory as the input grows, resuming, and a Dask cluster. It needs 10 GB of disk.
+"""Time and memory as the input grows, on this machine's workers and on a Dask cluster.
 
-python benchmarks/scale.py DATA
+    python benchmarks/scale.py DATA [--records N] [--only PART...]
+
+Each part runs at a tenth of its size too. A million records need 20 GB in the temporary folder.
 """
 
 import itertools
+import os
 import shutil
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,10 +30,13 @@ def peak_megabytes(pid: int) -> float:
     return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
-def watch(*words: object, until: tuple[Path, int] | None = None) -> tuple[float, float, float]:
+def watch(
+    *words: object, until: tuple[Path, int] | None = None, workers: Sequence[int] = ()
+) -> tuple[float, float, float]:
     """Run `apply`. Return its time, and the peak memory of the parent and of the largest worker.
 
-    `until` kills it when that output folder has that many finished shards.
+    `until` kills it when that output folder has that many finished shards. `workers` are the
+    processes of a cluster.
     """
     start, peaks = time.perf_counter(), {}
     command = [*MASKGEN, "apply", *map(str, words)]
@@ -40,21 +47,18 @@ def watch(*words: object, until: tuple[Path, int] | None = None) -> tuple[float,
                 raise SystemExit(f"{command} failed")
             break
         with suppress(OSError, IndexError, psutil.Error):
-            peaks |= {p.pid: peak_megabytes(p.pid) for p in (process, *process.children())}
+            pids = process.pid, *workers, *(child.pid for child in process.children())
+            peaks |= {pid: peak_megabytes(pid) for pid in pids}
         if until and next((until[0] / ".maskgen").glob(f"{until[1]}-*"), None):
             process.kill()
+            process.wait()
             break
     return time.perf_counter() - start, peaks.pop(process.pid), max(peaks.values(), default=0)
 
 
-def report(name: str, count: int, seconds: float, parent: float, worker: float) -> None:
-    row(
-        name,
-        f"{seconds:.1f} s",
-        f"{count / seconds:,.0f}/s",
-        f"{parent:.0f} MB",
-        f"{worker:.0f} MB",
-    )
+def report(name: str, count: int, seconds: float, *megabytes: float) -> None:
+    memory = (f"{peak:.0f} MB" for peak in megabytes)
+    row(f"{count:,} {name}", f"{seconds:.1f} s", f"{count / seconds:,.0f}", *memory)
 
 
 def write_records(path: Path, crops: list[bytes], count: int) -> Path:
@@ -65,58 +69,52 @@ def write_records(path: Path, crops: list[bytes], count: int) -> Path:
     return path
 
 
-def folders(photos: list[Path], scratch: Path) -> None:
-    for count in (1000, 100_000):
-        source, out = scratch / "photos", scratch / "masked"
-        for number, photo in zip(range(count), itertools.cycle(photos)):
-            (source / str(number // 100)).mkdir(parents=True, exist_ok=True)
-            (source / str(number // 100) / f"{number}.jpg").symlink_to(photo)
-        report(f"{count:,} photos of 250×250", count, *watch(source, "-o", out, "--jobs", 2))
-        shutil.rmtree(source)
-        shutil.rmtree(out)
+def folders(photos: list[Path], count: int, out: Path) -> None:
+    source = out.with_name(f"{count}-photos")
+    for number, photo in zip(range(count), itertools.cycle(photos)):
+        (source / str(number // 100)).mkdir(parents=True, exist_ok=True)
+        (source / str(number // 100) / f"{number}.jpg").symlink_to(photo)
+    report("photos", count, *watch(source, "-o", out, "--jobs", 2))
 
 
-def records(crops: list[bytes], scratch: Path) -> None:
-    """The large run is killed with 1% to go, so its whole time is the sum of two runs."""
-    count = 500_000
-    source, out = write_records(scratch / "large.rec", crops, count), scratch / "large"
+def local(source: Path, count: int, out: Path) -> None:
+    """The run is killed with 5% to go, so its whole time is the sum of two runs."""
     command = source, "-o", out, "--aligned", "--jobs", 2
-    first = watch(*command, until=(out, int(0.99 * count / SHARD_RESULTS)))
+    first = watch(*command, until=(out, int(0.95 * count / SHARD_RESULTS)))
     second = watch(*command)
-    whole = first[0] + second[0]
-    report("500,000 records, killed and resumed", count, whole, *map(max, first[1:], second[1:]))
-    row("resuming with 1% to go", f"{second[0]:.1f} s", f"{second[0] / whole:.1%} of the whole")
+    peaks = map(max, first[1:], second[1:])
+    report(f"records, resumed in {second[0]:.1f} s", count, first[0] + second[0], *peaks)
 
 
-def cluster(crops: list[bytes], scratch: Path) -> None:
-    from distributed import LocalCluster
+def cluster(source: Path, count: int, out: Path) -> None:
+    from distributed import Client, LocalCluster
 
-    source = write_records(scratch / "small.rec", crops, 50_000)
-    local = watch(source, "-o", scratch / "local", "--aligned", "--jobs", 2)
-    report("50,000 records", 50_000, *local)
-    with LocalCluster(
-        2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    ) as dask:
+    places = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **places) as dask, Client(dask) as client:
+        workers = list(client.run(os.getpid).values())
         options = "--aligned", "--scheduler", dask.scheduler_address
-        seconds = watch(source, "-o", scratch / "dask", *options)[0]
-    row("the same on two Dask workers", f"{seconds:.1f} s", f"{local[0] / seconds:.0%} of local")
+        report("records on Dask", count, *watch(source, "-o", out, *options, workers=workers))
 
 
 def main() -> None:
-    parts = ("folders", "cluster", "records")
+    parts = ("folders", "local", "cluster")
     arguments = parser(__doc__, peer=False)
     arguments.add_argument("--only", nargs="+", choices=parts, default=parts)
+    arguments.add_argument("--records", type=int, default=10**6, help="the photos are a tenth")
     args = arguments.parse_args()
     photos = sorted((args.data / "lfw/images").glob("*/*.jpg"))
     found = ((image, find_face(image)) for image in map(read_image, photos[::8]))
     crops = [encode(Photo(align(image, face.five_points), "JPEG")) for image, face in found if face]
-    with tempfile.TemporaryDirectory() as scratch:
-        if "folders" in args.only:
-            folders(photos, Path(scratch))
-        if "cluster" in args.only:
-            cluster(crops, Path(scratch))
-        if "records" in args.only:
-            records(crops, Path(scratch))
+    row("Input", "Time", "Images a second", "Peak memory: parent", "Each worker")
+    for count in args.records // 10, args.records:
+        with tempfile.TemporaryDirectory() as scratch:
+            source, out = write_records(Path(scratch, "in.rec"), crops, count), Path(scratch, "out")
+            for part in args.only:
+                if part == "folders":
+                    folders(photos, count // 10, out)
+                else:
+                    (local if part == "local" else cluster)(source, count, out)
+                shutil.rmtree(out)
 
 
 if __name__ == "__main__":

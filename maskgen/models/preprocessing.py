@@ -72,7 +72,7 @@ class Preprocessing:
         return batch
 
     def apply_to_tensor(self, faces: Any) -> Any:
-        """The same for a (N, 3, H, W) tensor of RGB floats. The result is new, on its device."""
+        """The same for `faces` as a (N, 3, H, W) tensor of RGB floats. The result is a copy."""
         batch = faces.flip(1) if self.channels == "bgr" else faces.clone()
         levels = zip(cycle(_numbers(self.mean)), cycle(_numbers(self.std)))
         for channel, (mean, std) in zip(batch.unbind(1), levels, strict=False):
