@@ -8,7 +8,7 @@ from maskgen.faces.landmarks import NOSE_TIP
 
 _REACH = 7.0  # how far a landmark pulls the pixels around it
 _CELLS = 28  # the pull is computed on a grid of this side
-_NEW_PRINTS = 0.25
+_NEW_PRINTS, _FILLED = 0.25, 0.7  # shares of the blended faces
 
 
 def blend(stack: Tensor, points: Tensor, share: float, generator: torch.Generator) -> Tensor:
@@ -47,11 +47,17 @@ def blend(stack: Tensor, points: Tensor, share: float, generator: torch.Generato
     seen, bare, opacity = own.split(3, 1)
     cover = opacity / 255
     seen = seen.lerp(other, weight * (1 - cover))
-    # Any picture makes a print, so that the student learns to pass over masks it has never met.
-    prints = other.flip(0, 2).roll(1, 1) * (0.5 + uniform(3, 1, 1))
+    bare = bare.lerp(other, weight)
+
+    # Another picture, upside down, stands in for prints that the student has never met, and for
+    # whatever lay beyond the photo's edge, where a crop is black.
+    clutter = enlarged(stack[:, 3:6, side // 3 :, side // 4 : -side // 4].flip(0, 2))
+    prints = (clutter.roll(1, 1) * (0.5 + uniform(3, 1, 1))).clamp(max=255)
     printed = chosen * (uniform(1, 1, 1) < _NEW_PRINTS) * uniform(1, 1, 1).sqrt()
-    seen = seen.lerp(prints.clamp(max=255), cover * printed)
-    return torch.cat([seen, bare.lerp(other, weight), opacity], 1)
+    black = functional.avg_pool2d(bare.amax(1, keepdim=True), 3, 1, 1) < 3
+    beyond = functional.max_pool2d(black * chosen * (uniform(1, 1, 1) < _FILLED), 5, 1, 2)
+    seen = seen.lerp(prints, cover * printed).lerp(clutter, beyond * (1 - cover))
+    return torch.cat([seen, bare, opacity], 1)
 
 
 def _grid(side: int, device: torch.device) -> Tensor:
