@@ -59,7 +59,7 @@ class CBAM(Attention):
     def forward(self, features: Tensor) -> Tensor:
         cells = _cells(features)
         # The gradient of `amax` is slow, so it serves only where none is needed.
-        peaks = nn.functional.max_pool2d(features, tuple(features.shape[2:])).flatten(1)
+        peaks = nn.functional.max_pool2d(features, [*map(int, features.shape[2:])]).flatten(1)
         pooled = torch.stack([_mean(cells, (1, 2)), peaks])
         average, peak = self.channel(pooled)  # added by hand: CUDA's autocast sums in fp32
         cells = cells * (average + peak).sigmoid()[:, None, None]
