@@ -100,7 +100,7 @@ def main() -> None:
         rows = list(pool.map(lambda name: run_apart(name, work, options), checks))
         rows += [run_apart(name, work, options) for name in timings]
     for row in rows:
-        print(f"{row.name:<18}{row.status:<8}{row.seconds:4.0f} s  {row.note}")
+        print(f"{row.name:<22}{row.status:<8}{row.seconds:4.0f} s  {row.note}")
     counts = Counter(row.status for row in rows)
     tally = ", ".join(f"{count} {status}" for status, count in counts.items())
     print(f"On {options.device}: {tally}, in {time.monotonic() - started:.0f} s")

@@ -52,6 +52,7 @@ CHECKS: dict[str, Callable[[str], str]] = {  # the slowest first
     "ranks-command": ranks.command,
     "export": export,
     "study": study,
+    "study-parallel": partial(study, parallel=2),
     "tests": tests,
     "graphs": distilling.graphs,
     "distil-checkpoint": partial(distilling.distil, "safetensors"),
