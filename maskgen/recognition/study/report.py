@@ -39,7 +39,7 @@ def _text(ours: Collection[float], paper: float | None, form: str = ".2f") -> st
 def _gain(cut: Cell, uncut: Cell, results: Results) -> str:
     after, before = _seeds(cut, results), _seeds(uncut, results)
     gains = [after[seed] - before[seed] for seed in after if seed in before]
-    return _text(gains, cut.paper and uncut.paper and cut.paper - uncut.paper, "+.2f")
+    return _text(gains, cut.paper and uncut.paper and cut.paper - uncut.paper, "+z.2f")
 
 
 def _section(title: str, header: list[str], rows: list[list[str]]) -> str:

@@ -62,13 +62,11 @@ def _with_earlier(study: StudySettings, path: Path) -> StudySettings:
 
 
 def _method(models: Models, samples: Samples) -> str:
-    settings, protocol = models.settings, models.protocol
+    settings = models.settings
     network = replace(settings.architecture, attention="none").name
     starts = {None: "random weights", "imagenet": "ImageNet weights", "reference": "`reference`"}
     limit = f", or {settings.minutes:g} minutes if that came first" if settings.minutes else ""
     epochs = f"{settings.epochs} epoch{'s' * (settings.epochs > 1)}"
-    masks = "one mask" if protocol.fixed_masks else "a new mask in each epoch"
-    lost = models.masked.counts["lost_under_mask"] if models.masked else 0
     return (
         f"Accuracy (%) on {len(samples.held_out):,} held-out faces of "
         f"{len(samples.crops.people):,} people, after training on {len(samples.train):,}. Each "
@@ -76,14 +74,26 @@ def _method(models: Models, samples: Samples) -> str:
         f"{epochs}{limit}, by {settings.optimizer.upper()} at {settings.peak_rate:g} on a "
         f"{settings.schedule} schedule, with batch {settings.batch} and seed {settings.seed}. "
         "A figure with ± is the mean and standard deviation of several seeds, on the same split. "
-        "In brackets are the paper's figures, for 150 people of CASIA-WebFace.\n\n"
-        f"A masked face has {masks}, drawn {'before' if protocol.mask_first else 'after'} it is "
-        f"aligned. Faces are cut {'below their own eyes' if protocol.own_eyes else 'at one row'}."
-        + f" Not found once masked, and so aligned by the bare face: {lost:,}."
+        "In brackets are the paper's figures, for 150 people of CASIA-WebFace."
+    ) + (_masking(models) if samples.crops.has_landmarks else "")
+
+
+def _masking(models: Models) -> str:
+    protocol = models.protocol
+    masks = "one mask" if protocol.fixed_masks else "a new mask in each epoch"
+    lost = models.masked.counts["lost_under_mask"] if models.masked else 0
+    return (
+        f"\n\nA masked face has {masks}, drawn {'before' if protocol.mask_first else 'after'} it "
+        f"is aligned. Faces are cut {'below their own eyes' if protocol.own_eyes else 'at one row'}"
+        + f". Not found once masked, and so aligned by the bare face: {lost:,}"
         * bool(lost)
-        + "\n\nCase 1 trains and tests on masked faces. Case 2 "
+        + ".\n\nCase 1 trains and tests on masked faces. Case 2 "
         "trains masked and tests clean, case 3 trains clean and tests masked, and case 4 is clean."
     )
+
+
+def _named(progress: Progress, what: str) -> Progress:
+    return lambda stage, *rest: progress(f"{stage} {what}", *rest)
 
 
 def _train(
@@ -138,7 +148,7 @@ def run_study(
     if data.framing == "whole" and (lfw or set(study.parts) != {"plain"}):
         raise SettingsError("whole images cannot be masked or cropped: give only --part plain")
     pairs = PairList(Path(lfw)) if lfw else None
-    run = Run(out, "study", shared, data, **asdict(protocol))
+    run = Run(out, "study", shared, data, **({} if data.framing == "whole" else asdict(protocol)))
     mask = RandomMask(1, shared.mask, seed=shared.seed)
     with join(device) as processes, processes.holding(run.folder):
         if parallel > 1 and processes.size > 1:
@@ -152,12 +162,13 @@ def run_study(
             masked = listed = None
             place = crops.folder.parent
             if protocol.mask_first and crops.has_landmarks:
-                masked = cached_crops(Path(images), place, data, jobs, progress, mask=mask)
+                named = _named(progress, "masked faces")
+                masked = cached_crops(Path(images), place, data, jobs, named, mask=mask)
                 if not np.array_equal(masked.records["photo"], crops.records["photo"]):
                     raise MaskgenError(f"{images} changed while it was aligned: run this again")
             if pairs:
-                found = DataSettings(person="folder-name")
-                listed = cached_crops(pairs.folder, place, found, jobs, progress, mask=mask)
+                found, named = DataSettings(person="folder-name"), _named(progress, "pairs")
+                listed = cached_crops(pairs.folder, place, found, jobs, named, mask=mask)
                 pairs.places(listed)
             return crops, masked, listed
 
