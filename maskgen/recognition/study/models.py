@@ -1,6 +1,5 @@
 """Train one model of the study."""
 
-import gc
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -40,7 +39,6 @@ class Models:
 
     def trainer(self, variant: Variant, jobs: int | None) -> Trainer:
         """Set up a model's training. For PDSN, its trunk must be finished."""
-        gc.collect()  # or the last model's CUDA graph may be freed while the next is recorded
         own = settings_of(variant, self.settings)
         pictures = Pictures(self.crops, self.masked, own, self.protocol)
         own = replace(own, seed=own.seed + variant.repeat)

@@ -1,5 +1,6 @@
 """Replay a training step as a CUDA graph, so that the GPU never waits for Python."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -32,6 +33,7 @@ class Replay:
             return result
         if not self.inputs:
             self.inputs = [tensor.clone() for tensor in batch]
+            gc.collect()  # or an earlier model's graph may be freed while this one is recorded
             # The loader's thread goes on pinning memory meanwhile.
             with torch.cuda.graph(self.graph, None, self.stream, "thread_local"):
                 self.result = self.work(*self.inputs)
