@@ -151,6 +151,26 @@ def exported(tmp_path_factory):
     return path, network, network(torch.from_numpy(USUAL))[0].detach().numpy()
 
 
+class WithBlocks(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(3, 4, 3, 8)
+
+    def forward(self, x):
+        with torch.autocast("cpu", enabled=False):
+            first, second = self.conv(x).relu(), self.conv(-x).relu()
+        with torch.no_grad():
+            second = second.sin()
+        return (first - second).relu().mean((2, 3))
+
+
+def test_an_exported_model_may_hold_autocast_and_no_grad_blocks(tmp_path):
+    network = WithBlocks().eval()
+    steps = Preprocessing(mean=127.5, std=127.5)
+    model = load_model(export(tmp_path / "m.pt2", network, dynamic=True), "cpu", steps)
+    np.testing.assert_allclose(model(FACES), network(torch.from_numpy(USUAL)).detach(), atol=1e-4)
+
+
 def test_an_exported_model_gives_its_networks_embeddings(tmp_path, exported):
     path, network, expected = exported
     for model in map(load_model, (path, export(tmp_path / "fixed.pt2", network))):

@@ -11,7 +11,7 @@ import operator
 import re
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -51,6 +51,10 @@ _TEXT_ARGUMENTS = {
     "approximate", "equation", "indexing", "mode", "norm", "ord", "padding", "reduce",
     "rounding_mode",
 }  # fmt: skip
+_BLOCKS = {  # with the place of the block among the arguments
+    "torch.ops.higher_order.wrap_with_autocast": 4,
+    "torch.ops.higher_order.wrap_with_set_grad_enabled": 1,
+}
 _ADVICE = "export the model to ONNX instead"
 
 
@@ -119,11 +123,7 @@ class _Program:
             spec["user_output"] for spec in signature["output_specs"] if "user_output" in spec
         ]
         self.output = outputs[0]["arg"]["as_tensor"]["name"]
-        self.steps = [
-            self._read_step(node)
-            for node in graph["nodes"]
-            if not node["target"].startswith("torch.ops.aten._assert_")
-        ]
+        self.steps = list(self._read_steps(graph, ""))
         # Each value is freed after its last use, or memory would grow with the network's depth.
         last_use = {}
         for index, step in enumerate(self.steps):
@@ -152,20 +152,38 @@ class _Program:
                 tensors[name] = flat.as_strided(sizes, strides, meta["storage_offset"]["as_int"])
         return tensors
 
-    def _read_step(self, node: dict[str, Any]) -> _Step:
+    def _read_steps(self, graph: dict[str, Any], scope: str) -> Iterator[_Step]:
+        """Blocks under `autocast` or `no_grad` are graphs of their own, and run as plain steps."""
+
+        def names(arguments: list[Any], within: str) -> list[Any]:
+            return [self._read_value(argument, within) for argument in arguments]
+
+        for number, node in enumerate(graph["nodes"]):
+            if node["target"] in _BLOCKS:
+                block, *given = (each["arg"] for each in node["inputs"][_BLOCKS[node["target"]] :])
+                block, inner = block["as_graph"]["graph"], f"{scope}{number}/"
+                yield _Step(list, [names(given, scope)], {}, [names(block["inputs"], inner)])
+                yield from self._read_steps(block, inner)
+                results = names(block["outputs"], inner)
+                yield _Step(list, [results], {}, [names(node["outputs"], scope)])
+            elif not node["target"].startswith("torch.ops.aten._assert_"):
+                yield self._read_step(node, scope)
+
+    def _read_step(self, node: dict[str, Any], scope: str) -> _Step:
         function = _operator(node["target"])
         positional, keywords = [], {}
         for given in node["inputs"]:
-            name, value = given["name"], self._read_value(given["arg"])
+            name, value = given["name"], self._read_value(given["arg"], scope)
             if name in ("training", "train") and value is True:
                 raise MaskgenError("it was exported in training mode: call model.eval() first")
             if given["kind"] == 2:
                 keywords[name] = value
             else:
                 positional.append(value)
-        return _Step(function, positional, keywords, list(map(self._read_value, node["outputs"])))
+        outputs = [self._read_value(output, scope) for output in node["outputs"]]
+        return _Step(function, positional, keywords, outputs)
 
-    def _read_value(self, argument: dict[str, Any]) -> Any:
+    def _read_value(self, argument: dict[str, Any], scope: str) -> Any:
         ((kind, value),) = argument.items()
         plain = {"as_int": int, "as_float": float, "as_bool": bool, "as_string": str}
         if kind in plain:
@@ -175,11 +193,11 @@ class _Program:
         if kind in ("as_none", "as_device"):
             return None if kind == "as_none" else self.device
         if kind in ("as_tensor", "as_name"):
-            return _Name(str(value["name"] if kind == "as_tensor" else value))
+            return _Name(scope + str(value["name"] if kind == "as_tensor" else value))
         if kind in ("as_sym_int", "as_sym_float", "as_sym_bool", "as_optional_tensor"):
-            return self._read_value(value)
+            return self._read_value(value, scope)
         if kind.endswith("s") and kind != "as_strings":
-            return [self._read_value({kind[:-1]: item}) for item in value]
+            return [self._read_value({kind[:-1]: item}, scope) for item in value]
         raise MaskgenError(f"it has an argument of the kind {kind!r}: {_ADVICE}")
 
     @torch.inference_mode()
