@@ -10,11 +10,14 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 Steps = Generator[int | None, None, Result]
-"""A task's first yield may give the bytes that it holds. A later one may give `IN_ORDER`."""
+"""A task's first yield may give the bytes that it holds, and a later one what it waits for."""
 
-IN_ORDER = -1
-"""Go on only once all earlier tasks have ended."""
+TOGETHER = -1
+"""Wait for the tasks that take more steps to get here."""
+IN_ORDER = -2
+"""Wait until all earlier tasks have ended."""
 
+_ENDED = -3
 _MOST_TASKS, _MOST_BYTES = 32, 2**22
 
 
@@ -40,15 +43,14 @@ def run_in_lockstep(tasks: Iterable[Steps[None]]) -> None:
 
 
 def _run_batch(batch: list[Steps[None]]) -> None:
-    waiting = set()
-    while batch:
-        left: list[Steps[None]] = []
-        for steps in batch:
-            if not (left and steps in waiting):
-                try:
-                    if next(steps) == IN_ORDER:
-                        waiting.add(steps)
-                except StopIteration:
-                    continue
-            left.append(steps)
-        batch = left
+    waits: dict[Steps[None], int | None] = dict.fromkeys(batch)
+    while waits:
+        first = next(iter(waits))
+        ready = [steps for steps, wait in waits.items() if wait is None]
+        if waits[first] == IN_ORDER:
+            ready = [first]
+        for steps in ready or [steps for steps, wait in waits.items() if wait == TOGETHER]:
+            if (wait := next(steps, _ENDED)) == _ENDED:
+                del waits[steps]
+            else:
+                waits[steps] = wait

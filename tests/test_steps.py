@@ -1,4 +1,4 @@
-from maskgen.steps import IN_ORDER, run_alone, run_in_lockstep
+from maskgen.steps import IN_ORDER, TOGETHER, run_alone, run_in_lockstep
 
 
 def task(log, name, steps, holds=0, in_order=False):
@@ -22,6 +22,17 @@ def test_a_task_can_wait_for_all_earlier_ones():
     log = []
     run_in_lockstep([task(log, "a", 3), task(log, "b", 0, in_order=True), task(log, "c", 0)])
     assert [entry for entry in log if len(entry) == 1] == ["c", "a", "b"]
+
+
+def test_tasks_that_drift_apart_come_together_again():
+    def uneven(name, steps):
+        yield from task([], name, steps)
+        yield TOGETHER
+        yield from task(log, name, 1)
+
+    log = []
+    run_in_lockstep([uneven("a", 5), uneven("b", 0)])
+    assert log == ["a0", "b0", "a", "b"]
 
 
 def test_large_tasks_run_one_at_a_time():

@@ -11,7 +11,7 @@ from maskgen.dataset.sinks import Sink
 from maskgen.dataset.tasks import ApplyTask, group_of
 from maskgen.errors import NoFaceError, UnreadableError
 from maskgen.faces import Face, centre_face
-from maskgen.faces.search import NO_SUBJECT, NOT_ALIGNED, Search, search
+from maskgen.faces.search import NO_SUBJECT, NOT_ALIGNED, Search, search_in_steps
 from maskgen.files import is_too_long
 from maskgen.images import Image, Photo, decode, encode
 from maskgen.jobs.job import Job
@@ -22,7 +22,7 @@ from maskgen.masking.choice import Draw
 from maskgen.masking.draw import Coverage
 from maskgen.masking.masker import Masker, paint_in_steps, rng_for
 from maskgen.settings import BARE
-from maskgen.steps import IN_ORDER, Steps, run_in_lockstep
+from maskgen.steps import IN_ORDER, TOGETHER, Steps, run_in_lockstep
 
 ALREADY_MASKED = "it wears a mask already"
 
@@ -104,14 +104,14 @@ class ApplyJob(Job[ApplyTask]):
         rng = rng_for(settings.seed, group_of(task.item, settings), "chosen")
         return (rng.random(settings.variants) < settings.probability).tolist()
 
-    def _faces(self, task: ApplyTask, out: Output, data: bytes, pixels: Image) -> Search:
+    def _faces(self, task: ApplyTask, out: Output, data: bytes, pixels: Image) -> Steps[Search]:
         if stored := task.stored:
             if found := stored.faces(data, pixels, self.settings.find.faces == "all"):
                 return found
             if self.same_search and stored.is_miss(data):
                 return Search([])
         out.counts["searched"] += self.landmarks
-        return search(pixels, self.settings.find)
+        return (yield from search_in_steps(pixels, self.settings.find))
 
     def _draws(self, task: ApplyTask, faces: int) -> Iterator[list[Draw | None]]:
         """Choose each variant's masks. No template repeats on the main face until all are used."""
@@ -133,10 +133,10 @@ class ApplyJob(Job[ApplyTask]):
         photo, found, wanted, settings = decode(data), Search([]), self._chosen(task), self.settings
         yield photo.pixels.nbytes
         if settings.labels or any(wanted):
-            found = self._faces(task, out, data, photo.pixels)
+            found = yield from self._faces(task, out, data, photo.pixels)
             if not found.faces and settings.no_face == "centre":
                 found = Search([centre_face(photo.pixels.shape)])
-        yield
+        yield TOGETHER
         about: Row = {"size": list(photo.pixels.shape[1::-1]), "crc32": zlib.crc32(data)}
         if found.faces:
             about["eye_pixels"] = eye_pixels(photo.pixels, found.faces[0]).hex()
@@ -216,7 +216,7 @@ class ApplyJob(Job[ApplyTask]):
             changed |= yolo.hide_ignored(pixels, row)
             if photo.format not in ("JPEG", "PNG"):
                 photo, changed = replace(photo, format="PNG"), True
-        yield
+        yield TOGETHER
         made = encode(replace(photo, pixels=pixels)) if changed else data
         yield from self._turn_to_write()
         row |= self.sink.add(out, task, variant, made)

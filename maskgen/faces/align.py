@@ -8,7 +8,7 @@ import numpy as np
 from maskgen.errors import MaskgenError
 from maskgen.faces.face import Face
 from maskgen.faces.landmarks import MEAN_FACE
-from maskgen.images import Image, Points
+from maskgen.images import Image, Points, to_plane
 
 ARCFACE_SIZE = 112
 ARCFACE_POINTS = np.array([
@@ -27,14 +27,18 @@ _ALIGNED_TO_LFW = np.array([[1.19, 0, 58.4], [0, 1.19, 51.5]])
 
 def similarity(source: Points, target: Points) -> Points:
     """Return the (2, 3) rotation, scaling and shift that best takes `source` to `target`."""
-    a, b = (np.asarray(points, float) @ (1, 1j) for points in (source, target))
-    centred = a - a.mean()
-    spread = np.vdot(centred, centred).real
+    turn, shift = _turn_and_shift(source, target)
+    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+
+
+def _turn_and_shift(source: Points, target: Points) -> tuple[complex, complex]:
+    a, b = to_plane(source), to_plane(target)
+    centred = a - (middle := sum(a.tolist()) / len(a))
+    spread = float(np.vdot(centred, centred).real)
     if not spread > 0:
         raise MaskgenError("cannot align a face whose points coincide or are not numbers")
-    turn = np.vdot(centred, b) / spread
-    shift = b.mean() - turn * a.mean()
-    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+    turn = complex(np.vdot(centred, b)) / spread
+    return turn, sum(b.tolist()) / len(b) - turn * middle
 
 
 def alignment_matrix(five: Points, size: int = ARCFACE_SIZE) -> Points:
@@ -53,8 +57,9 @@ def misalignment(five: Points, size: tuple[int, ...]) -> float:
 
     Unlike the points' own distances, this is small for an aligned profile too.
     """
-    moved = np.c_[arcface_points(size), np.ones(5)] @ similarity(five, ARCFACE_POINTS).T
-    return float(np.linalg.norm(moved - ARCFACE_POINTS, axis=1).mean())
+    turn, shift = _turn_and_shift(five, ARCFACE_POINTS)
+    gaps = to_plane(arcface_points(size)) * turn + shift - to_plane(ARCFACE_POINTS)
+    return sum(map(abs, gaps.tolist())) / len(gaps)
 
 
 def warp(image: Image, matrix: Points, size: int, border: int = cv2.BORDER_CONSTANT) -> Image:

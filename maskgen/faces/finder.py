@@ -8,6 +8,7 @@ import numpy as np
 
 from maskgen.faces.frame import Frame
 from maskgen.faces.networks import SMALL_LEVEL, Fit, Proposal, Pyramid
+from maskgen.steps import Steps, run_alone
 
 SURE = 0.5
 """The confidence from which a fit is a face."""
@@ -117,8 +118,13 @@ class Finder:
 
     def search(self, everyone: bool) -> "Finder":
         """Find every face, or stop once no face that is still unseen could be the subject."""
+        run_alone(self.search_in_steps(everyone))
+        return self
+
+    def search_in_steps(self, everyone: bool) -> Steps[None]:
         for level in levels(self.pyramid, everyone):
             proposals = self.pyramid.propose(level, _PROPOSED)
+            yield
             for proposal in sorted(proposals, key=lambda proposal: -proposal.score):
                 if any(_explains(self.fits[n], proposal.frame) for n in self._at(proposal.frame)):
                     continue
@@ -128,13 +134,13 @@ class Finder:
                     self._passed_over.append(proposal.frame)
             if self.fits and not everyone and self._is_decided(level):
                 break
+            yield
         height, width = self.pyramid.shape
         for share in 1.0, 1.35:  # a face that overfills the picture shows the detector no outline
             if not self.fits:
                 whole = Frame(complex(width, height) / 2, complex(share * min(width, height)))
                 self._try(Proposal(whole, _UNSEEN))
         self.fits.sort(key=lambda fit: -self._rank(fit.frame))
-        return self
 
     def _at(self, frame: Frame) -> list[int]:
         """Return the places in `fits` of those that overlap a frame."""

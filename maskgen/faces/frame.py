@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maskgen.faces.landmarks import eye_line
-from maskgen.images import Points
+from maskgen.images import Points, to_plane
 
 CROP_SIDE = 64
 """Of the landmark network's input, in pixels."""
@@ -23,9 +23,9 @@ class Frame(NamedTuple):
 
     @classmethod
     def of(cls, landmarks: Points) -> "Frame":
-        points = landmarks[:, 0] + 1j * landmarks[:, 1]
+        points = to_plane(landmarks[:, :2])
         turn = cmath.rect(1, cmath.phase(eye_line(points)))
-        upright = points / turn
+        upright = points * turn.conjugate()
         x, y = upright.real.tolist(), upright.imag.tolist()
         low, high = complex(min(x), min(y)), complex(max(x), max(y))
         size = max((high - low).real, (high - low).imag, 1e-6)

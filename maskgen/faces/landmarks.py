@@ -47,7 +47,7 @@ def eye_line(points: NDArray[np.complexfloating[Any, Any]]) -> complex:
 
     Toward profile the eyes draw together, and the line from nose to chin makes up the rest.
     """
-    eyes = complex(points[RIGHT_EYE].sum() - points[LEFT_EYE].sum()) / 6
-    upright = complex(points[CHIN] - points[BRIDGE_TOP]) * -0.5j
+    eyes = (sum(points[RIGHT_EYE].tolist()) - sum(points[LEFT_EYE].tolist())) / 6
+    upright = (points.item(CHIN) - points.item(BRIDGE_TOP)) * -0.5j
     lacking = max(1 - abs(eyes) / max(0.9 * abs(upright), 1e-9), 0)
     return eyes + min(2 * lacking, 1) * upright

@@ -24,6 +24,7 @@ from maskgen.faces.landmarks import five_points
 from maskgen.faces.networks import Pyramid
 from maskgen.images import Image, as_image
 from maskgen.settings import FindSettings
+from maskgen.steps import Steps, run_alone
 
 NO_FACE = "no face was found"
 NO_SUBJECT = "only a bystander's face could be fitted: --faces all masks it"
@@ -82,6 +83,10 @@ def find_face(image: Image | PIL.Image.Image, settings: FindSettings = _MAIN) ->
 
 def search(image: Image, settings: FindSettings) -> Search:
     """Find the faces that `settings` asks for, and fit their 68 points."""
+    return run_alone(search_in_steps(image, settings))
+
+
+def search_in_steps(image: Image, settings: FindSettings) -> Steps[Search]:
     if min(image.shape[:2]) < SMALLEST_PICTURE:
         return Search([])
     pyramid, everyone = Pyramid(image), settings.faces == "all"
@@ -89,8 +94,9 @@ def search(image: Image, settings: FindSettings) -> Search:
         return _in_aligned_crop(pyramid)
     finder = Finder(pyramid)
     if settings.detector == "builtin":
-        fits = finder.search(everyone).fits
-        chosen = fits if everyone else fits[:1]
+        yield from finder.search_in_steps(everyone)
+        yield
+        chosen = finder.fits if everyone else finder.fits[:1]
         found = [(fit.frame, polish(pyramid, fit).face("builtin")) for fit in chosen]
         seen = finder.count()
     else:

@@ -19,10 +19,11 @@ LFW_EYE_DISTANCE = 42 / 250
 
 _NODE_SPACING = 2.5  # pixels of the photo
 _FEWEST_NODES = 40
+_PAIR = np.dtype((np.float32, 2))
 
 
 def as_pairs(points: Plane) -> NDArray[np.float32]:
-    return points.astype(np.complex64, copy=False)[..., None].view(np.float32)
+    return points.astype(np.complex64, copy=False).view(_PAIR)
 
 
 def enlargement(settings: MaskSettings, unit: float) -> float:
@@ -40,6 +41,23 @@ def edge_blur(settings: MaskSettings, unit: float) -> float:
 def lattice(rows: int, columns: int) -> Plane:
     """Return the whole numbers x + iy of a grid. The array is shared."""
     return (np.arange(columns) + 1j * np.arange(rows)[:, None]).astype(np.complex64)
+
+
+def look_up(picture: NDArray[np.uint8], at: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """Interpolate a picture at places of shape (h, w, 2). Its edge runs on beyond it.
+
+    `remap` is seven times slower at or beyond the edge, and in what a row holds beyond a multiple
+    of 16 places. So the places are moved inside, and dealt out anew in such rows.
+    """
+    height, width = at.shape[:2]
+    count, row = height * width, -(-width // 16) * 16
+    places = np.empty((-(-count // row) * row, 2), np.float32)
+    places[count:], used = 0, places[:count].reshape(at.shape)
+    cv2.threshold(at, 0, 0, cv2.THRESH_TOZERO, used)
+    cv2.min(used, (picture.shape[1] - 1, picture.shape[0] - 1, 0, 0), used)
+    picture = cv2.copyMakeBorder(picture, 0, 2, 0, 2, cv2.BORDER_REPLICATE)
+    found = cv2.remap(picture, places.reshape(-1, row, 2), None, cv2.INTER_LINEAR)
+    return found.reshape(len(places), -1)[:count].reshape(height, width, -1)
 
 
 def weigh(colors: Image, weights: NDArray[np.uint8]) -> Image:
@@ -96,12 +114,9 @@ class Canvas(NamedTuple):
 
     def sample(self, picture: NDArray[np.uint8], nodes: Nodes, sources: Plane) -> NDArray[np.uint8]:
         """Warp a picture at the working size and reduce it, given what each node shows."""
-        zoom, (height, width) = self.zoom, picture.shape[:2]
+        zoom = self.zoom
         dense = cv2.resize(as_pairs(sources), None, None, nodes.step * zoom, nodes.step * zoom)
-        # The picture's edge runs on. `remap` would take three times as long to see to that itself.
-        cv2.min(cv2.max(dense, (0, 0, 0, 0), dense), (width - 1.001, height - 1.001, 0, 0), dense)
-        dense = dense[: self.height * zoom, : self.width * zoom]
-        layer = cv2.remap(picture, dense, None, cv2.INTER_LINEAR)
+        layer = look_up(picture, dense[: self.height * zoom, : self.width * zoom])
         return layer if zoom == 1 else cv2.resize(layer, self.size, interpolation=cv2.INTER_AREA)
 
     def overlap(self, shape: tuple[int, ...]) -> tuple[tuple[slice, slice], tuple[slice, slice]]:

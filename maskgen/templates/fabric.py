@@ -18,7 +18,7 @@ from maskgen.templates.template import Rgb, parse_color
 Bytes = NDArray[np.uint8]
 
 FOLDER = Path(mask_templates.__file__).parent / "fabrics"
-WIDTHS = (56, 70, 84, 98, 112, 126, 140, 168, 224, 280, 336, 448, 672)
+WIDTHS = (56, 70, 84, 98, 112, 126, 140, 168, 196, 224, 252, 280, 336, 392, 448, 672)
 """The sizes at which fabric is shaded."""
 LEVEL, STEEP = 128, 64
 """A stored slope is `LEVEL + STEEP * slope`."""

@@ -67,7 +67,7 @@ def test_only_the_seed_and_the_path_decide_an_image(apply, photos, tmp_path):
 
 def test_stored_landmarks_give_the_same_bytes_without_a_search(apply, tmp_path, monkeypatch):
     apply("a")
-    monkeypatch.delattr("maskgen.dataset.job.search")
+    monkeypatch.delattr("maskgen.dataset.job.search_in_steps")
     apply("b", "--landmarks", tmp_path / "a/manifest.jsonl")
     a, b = contents(tmp_path / "a"), contents(tmp_path / "b")
     assert a | {"run.json": b""} == b | {"run.json": b""}

@@ -12,7 +12,8 @@ from maskgen.images import Image
 from maskgen.masking.choice import Draw
 from maskgen.masking.natural.lamp import SIDE, SPAN, Lamp
 from maskgen.masking.natural.shell import Surface
-from maskgen.masking.warp import as_pairs
+from maskgen.masking.warp import as_pairs, look_up
+from maskgen.steps import Steps
 from maskgen.templates.fabric import (
     EMBLEMS,
     HIDDEN,
@@ -47,15 +48,19 @@ def shade(
     pattern: Image | None,
     width: int,
     quirks: list[float],
-) -> Bytes:
+) -> Steps[Bytes]:
     """Return the lit fabric as RGBA, laid out over the shell's grid."""
     slopes, reached, hidden = _relief(fabric, width, quirks)
+    yield
     colors, usual = _colors(fabric, draw, pattern, hidden, lamp.vividness)
+    yield
+    table = lamp.table(usual, fabric.sheen)
+    yield
     # A fold tilts the shell's normal, and the sum is a place in the lamp's table.
     normals, scale = cv2.resize(surface.facing, size_of(width)), (SIDE - 1) / (2 * SPAN)
     middle = (SIDE - 1) / 2 + LEVEL / STEEP * scale
     at = cv2.addWeighted(normals, scale, slopes.astype(np.float32), -scale / STEEP, middle)
-    lit = cv2.cvtColor(lamp.light(colors, at, reached, usual, fabric.sheen), cv2.COLOR_RGB2RGBA)
+    lit = cv2.cvtColor(lamp.light(colors, table, at, reached), cv2.COLOR_RGB2RGBA)
     lit[..., 3] = fabric.sheet(width).opacity
     return lit
 
@@ -111,7 +116,7 @@ def _colors(
         (tile, mean), inks = _tile(fabric.print, side), _inks(fabric, draw, vividness)
         turn = cmath.rect(1 / (PRINT_SIDE * draw.print_scale), math.radians(draw.print_turn))
         at = as_pairs(at * turn + complex(draw.print_x, draw.print_y) / 2)
-        spread = cv2.remap(tile, (at - np.floor(at)) * side, None, cv2.INTER_LINEAR)
+        spread = look_up(tile, (at - np.floor(at)) * side)
         printed = cv2.transform(cv2.cvtColor(spread, cv2.COLOR_RGBA2RGB), inks)
         usual = tuple(inks.dot(mean).clip(0, 255).tolist())
     dyed, parts = _dyed_and_white(fabric, width)
@@ -122,7 +127,7 @@ def _colors(
 def _tile(name: str, side: int) -> tuple[Bytes, tuple[float, ...]]:
     """Return a print's shares as OpenCV warps them fastest, and their means followed by 1."""
     shares = planes(f"prints/{name}", (side, side), 3)
-    wrapped = cv2.copyMakeBorder(shares, 0, 2, 0, 2, cv2.BORDER_WRAP)
+    wrapped = cv2.copyMakeBorder(shares, 0, 1, 0, 1, cv2.BORDER_WRAP)
     return cv2.cvtColor(wrapped, cv2.COLOR_RGB2RGBA), (*cv2.mean(shares)[:3], 1)
 
 

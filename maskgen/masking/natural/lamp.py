@@ -12,7 +12,7 @@ from maskgen.images import Image
 from maskgen.masking import light
 from maskgen.masking.natural.camera import Camera
 from maskgen.masking.natural.head import Head
-from maskgen.masking.warp import as_pairs
+from maskgen.masking.warp import as_pairs, look_up
 from maskgen.templates.shells import Field
 
 SIDE, SPAN = 24, 1.4
@@ -103,7 +103,7 @@ class Lamp(NamedTuple):
             (x / length, y / length, -1 / length), hardness, gain, black, vividness, color[0]
         )
 
-    def _table(self, color: tuple[float, ...], sheen: float) -> Image:
+    def table(self, color: tuple[float, ...], sheen: float) -> Image:
         """Return the light for each normal, on fabric of about this colour."""
         x, y, z = self.toward
         top = max(*color, 20)
@@ -127,17 +127,9 @@ class Lamp(NamedTuple):
         table = np.array([*powers, (0, 0)], np.float32).dot(np.array([logs, _TERMS[4]]))
         return cv2.convertScaleAbs(np.exp(table.T.copy()).reshape(SIDE, SIDE, 4))
 
-    def light(
-        self,
-        colors: Image,
-        at: Field,
-        reached: NDArray[np.uint8],
-        usual: tuple[float, ...],
-        sheen: float,
-    ) -> Image:
+    def light(self, colors: Image, table: Image, at: Field, reached: NDArray[np.uint8]) -> Image:
         """Light fabric, given each texel's place in the table and the light that reaches it."""
-        table = self._table(usual, sheen)
-        lit = cv2.remap(table, at, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        lit = look_up(table, at)
         lit = cv2.multiply(
             colors, cv2.cvtColor(lit, cv2.COLOR_RGBA2RGB), scale=1 / _FULL / _HEADROOM
         )

@@ -44,6 +44,7 @@ def natural_layer(
     camera = Camera.of(image, face.landmarks, head.unit)
     yield
     skin = read_skin(image, head)
+    yield
     lamp = Lamp.of(skin, head, camera, settings.alpha)
     yield
     digest = hashlib.shake_128(b"%d" % draw.fold_seed).digest(cloth.QUIRKS + shell.QUIRKS)
@@ -56,6 +57,7 @@ def natural_layer(
     edge = math.hypot(lens, 0.7 * softness)
     yield
     outline = surface.outline((quirks[1:] + quirks[:-1]) * (0.016 * (1 - fabric.shell.stiffness)))
+    yield
     paths = strap_paths(landmarks, head, surface, fabric)
     extent = np.concatenate([outline, outline + 0.16 * head.unit * head.down, paths.ravel()])
     zoom = enlargement(settings, head.unit) * 0.58
@@ -64,7 +66,8 @@ def natural_layer(
     finer = min(max(head.unit / 46, 1), 1.7) * min(canvas.zoom, 1.5)
     width = WIDTHS[bisect_left(WIDTHS[:-1], _TEXELS * finer * head.unit / camera.blur)]
     yield
-    flat = cloth.shade(fabric, surface, lamp, draw, pattern, width, quirks[: cloth.QUIRKS].tolist())
+    folds = quirks[: cloth.QUIRKS].tolist()
+    flat = yield from cloth.shade(fabric, surface, lamp, draw, pattern, width, folds)
     flat = blur(flat, 0.6 if lens > 0.85 else 0)
     yield
     nodes, sources = surface.sources(canvas, width)
@@ -79,6 +82,7 @@ def natural_layer(
     yield
     cords = draw_straps(canvas, paths, fabric.strap_width * head.unit)
     cords = cv2.multiply(_soften(cords, lens) if lens > 0.85 else cords, ~covered, scale=1 / 255)
+    yield
     light_straps(image, canvas, layer, cords, covered, lamp, fabric.strap_color)
     colors, opacity = cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB), covered + cords
     if camera.grain > 1.3:  # much of what is measured is the skin's own texture
