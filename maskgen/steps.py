@@ -46,7 +46,7 @@ def _run_batch(batch: list[Steps[None]]) -> None:
     waits: dict[Steps[None], int | None] = dict.fromkeys(batch)
     while waits:
         first = next(iter(waits))
-        ready = [steps for steps, wait in waits.items() if wait is None]
+        ready = [steps for steps, wait in waits.items() if wait not in (TOGETHER, IN_ORDER)]
         if waits[first] == IN_ORDER:
             ready = [first]
         for steps in ready or [steps for steps, wait in waits.items() if wait == TOGETHER]:

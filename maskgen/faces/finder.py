@@ -35,7 +35,7 @@ def refine(pyramid: Pyramid, frame: Frame, any_roll: bool = False) -> Fit:
         for _ in range(_MOST_FITS):
             fit = pyramid.fit(start)
             near = _SETTLED * (1.5 if fit.confidence >= _CLOSE_FIT else 1)
-            if start.distance(fit.frame) < near or fit.confidence < _HOPELESS:
+            if fit.confidence < _HOPELESS or start.distance(fit.frame) < near:
                 break
             start = fit.frame
         if fit.confidence >= _BEYOND_DOUBT and not fit.wears_mask:  # which may be a forehead

@@ -5,7 +5,7 @@ import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -76,14 +76,29 @@ class Proposal:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """What the landmark network sees in one frame."""
+    """What the landmark network sees in one frame. Most are no face, and need no more work."""
 
-    landmarks: Points
-    depth: Points
-    frame: Frame
-    """Of the landmarks. It differs from the frame that was given if that was off the face."""
+    start: Frame
+    """The frame that was given."""
+    in_crop: NDArray[np.float32]
+    """(68, 3): x, y and depth, in pixels of the network's input."""
     confidence: float
     wears_mask: bool
+
+    @cached_property
+    def landmarks(self) -> Points:
+        pixel = self.start.edge * CROP_MARGIN / CROP_SIDE
+        corner = self.start.centre - pixel * (CROP_SIDE - 1) / 2 * (1 + 1j)
+        return (self.in_crop[:, :2].astype(float).view(complex) * pixel + corner).view(float)
+
+    @property
+    def depth(self) -> Points:
+        return self.in_crop[:, 2].astype(float) * (self.start.size * CROP_MARGIN / CROP_SIDE)
+
+    @cached_property
+    def frame(self) -> Frame:
+        """Of the landmarks. It differs from `start` if that was off the face."""
+        return Frame.of(self.landmarks)
 
     def face(self, found_by: str) -> Face:
         details = self.depth, self.confidence, self.wears_mask
@@ -134,11 +149,6 @@ class Pyramid:
 
     def fit(self, frame: Frame, network: str = "landmarks") -> Fit:
         """Run the landmark network on one frame."""
-        output = load(network)(self.crop(frame)).astype(float)
-        points = output[:204].reshape(68, 3)
-        pixel = frame.edge * CROP_MARGIN / CROP_SIDE
-        corner = frame.centre - pixel * (CROP_SIDE - 1) / 2 * (1 + 1j)
-        flat = points[:, :2].copy().view(complex) * pixel + corner
-        landmarks, depth = flat.view(float), points[:, 2] * abs(pixel)
+        output = load(network)(self.crop(frame))
         good, masked = output[204:].tolist()
-        return Fit(landmarks, depth, Frame.of(landmarks), _probability(good), masked > 0)
+        return Fit(frame, output[:204].reshape(68, 3), _probability(good), masked > 0)

@@ -38,22 +38,26 @@ def is_manifest(path: Path) -> bool:
         return bool(re.match(rb'(?s)\W*\{[^\n]*"faces"\s*:', file.read(4096)))
 
 
-def rows_with_offsets(path: Path, having: bytes = b"") -> Iterator[tuple[int, Row]]:
+def rows_with_offsets(
+    path: Path, having: bytes = b"", fractions: bool = True
+) -> Iterator[tuple[int, Row]]:
     """Stream a manifest's rows, each after the offset at which it starts.
 
-    Only the lines with the text `having` are parsed.
+    Only the lines with the text `having` are parsed. Without `fractions`, such numbers are left as
+    bytes, which takes half of the time.
     """
     offset = 0
     with reading(path), path.open("rb") as file:
         for number, line in enumerate(file, 1):
             if having in line and line.strip(b" \t\r\n\xef\xbb\xbf"):
-                yield offset, _parse(line, path, number)
+                yield offset, _parse(line, path, number, fractions)
             offset += len(line)
 
 
-def _parse(line: bytes, path: Path, number: int) -> Row:
+def _parse(line: bytes, path: Path, number: int, fractions: bool) -> Row:
     with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        if isinstance(row_name(row := json.loads(line)), str) and isinstance(row["faces"], list):
+        row = json.loads(line, parse_float=None if fractions else str.encode)
+        if isinstance(row_name(row), str) and isinstance(row["faces"], list):
             return row
     raise MaskgenError(
         f"{path}, line {number}: not a manifest row, which is one line of UTF-8 JSON with "

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -119,9 +120,9 @@ class StoredFaces:
         return Annotated(self._given[listed[0]]) if listed else None
 
     def _names(self) -> Iterator[tuple[str, tuple[int]]]:
-        for number, (offset, row) in enumerate(rows_with_offsets(self.path)):
-            if number < _ROWS_CHECKED_FIRST:  # so that a wrong form stops a run before it starts
-                annotations_in(self.path, row)
+        for _, row in islice(rows_with_offsets(self.path), _ROWS_CHECKED_FIRST):
+            annotations_in(self.path, row)  # so that a wrong form stops a run before it starts
+        for offset, row in rows_with_offsets(self.path, fractions=False):
             yield row_name(row), (offset,)
             if "shard" in row:
                 yield f"{row['shard']}/{row.get('source')}", (offset,)

@@ -114,3 +114,12 @@ def test_a_payload_is_split_at_the_magic_number_as_mxnet_does():
 def test_any_payload_comes_back(pieces):
     header, image = recordio.make_header([3, 4]), b"".join(pieces)
     assert recordio.read_record(io.BytesIO(recordio.frame(header + image)), 0) == (header, image)
+
+
+def test_no_byte_depends_on_the_photos_beside_one(apply, tmp_path, faces, blank, monkeypatch):
+    """Each of these takes another number of steps."""
+    files = {"a/1.jpg": faces[0], "a/2.jpg": b"", "b/3.jpg": blank, "b/4.jpg": faces[1]}
+    source, options = write(tmp_path / "in", files), ("--format", "recordio", "--variants", 3)
+    together = contents(apply(source, *options, code=1))
+    monkeypatch.setattr("maskgen.steps._MOST_TASKS", 1)
+    assert contents(apply(source, *options, out="alone", code=1)) == together

@@ -136,12 +136,17 @@ class Lamp(NamedTuple):
         lit = cv2.multiply(lit, cv2.cvtColor(reached, cv2.COLOR_GRAY2RGB), scale=1 / 242)
         return cv2.LUT(lit, _curve(round(self.black)))
 
-    def on_skin(self, color: tuple[int, ...], reds: Field) -> NDArray[np.uint8]:
-        """Return (N, 4): a cord's colour where skin has these shares of its usual red."""
+    def on_skin(self, color: tuple[int, ...]) -> NDArray[np.uint8]:
+        """Return (256, 4): a cord's colour, for each red of the skin that it lies on."""
         lit = [0.86 * c * g + self.black / 2 for c, g in zip(color, self.gain, strict=True)]
-        shares = np.minimum(0.7 * reds + 0.33, 1.08)
-        levels = np.array([[min(max(level, 0), 234) for level in lit] + [0]], np.float32)
-        return shares[:, None].dot(levels).astype(np.uint8)
+        levels = [min(max(level, 0), 234) for level in lit]
+        return _light_on_skin(round(self.skin)).dot([[*levels, 0]]).astype(np.uint8)
+
+
+@cache
+def _light_on_skin(usual: int) -> NDArray[np.float64]:
+    """Return (256, 1): the share of the light that each red tells of."""
+    return np.minimum(0.7 * np.arange(256) / (usual + 1) + 0.33, 1.08)[:, None]
 
 
 @cache

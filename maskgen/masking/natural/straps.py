@@ -1,5 +1,7 @@
 """Ear loops and head straps."""
 
+from functools import cache
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -72,7 +74,12 @@ def light_straps(
     """
     where = (cords > covered).ravel().nonzero()[0]
     rows, columns = np.divmod(where, canvas.width)
-    under = colors_at(image, rows + canvas.top, columns + canvas.left)
-    reds = under[:, 0].astype(np.float32) / (lamp.skin + 1)
-    colors.view(np.uint32).put(where, lamp.on_skin(color, reds).view(np.uint32))
-    cords.put(where, cords.take(where) * np.minimum(8 * reds * reds, 1))
+    reds = colors_at(image, rows + canvas.top, columns + canvas.left)[:, 0]
+    colors.view(np.uint32).put(where, lamp.on_skin(color).view(np.uint32).take(reds))
+    cords.put(where, cords.take(where) * _shown(round(lamp.skin)).take(reds))
+
+
+@cache
+def _shown(skin: int) -> NDArray[np.float64]:
+    """Return the share of a strap that shows, for each red of the photo."""
+    return np.minimum(8 * (np.arange(256) / (skin + 1)) ** 2, 1)
