@@ -1,6 +1,6 @@
 """Work on several small photos step by step: each step for all of them, and then the next.
 
-A step's code is then still in the processor's caches, which saves about a third of the time. A
+A step's code is then still in the processor's caches, which saves about a quarter of the time. A
 task is a generator that yields between its steps. Tasks share nothing, so no result depends on
 which others run beside it.
 """
