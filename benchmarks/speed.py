@@ -10,21 +10,19 @@ import os
 import tempfile
 from pathlib import Path
 
-import speed_apply
-import speed_functions
-import speed_jobs
 from peer import Bench, parser
+from speed_parts import apply, functions, jobs
 
 PARTS = {
-    "lfw": speed_apply.lfw,
-    "crops": speed_apply.crops,
-    "fairface": speed_apply.fairface,
-    "wider": speed_apply.wider,
-    "singles": speed_apply.singles,
-    "functions": speed_functions.functions,
-    "sheets": speed_jobs.sheets,
-    "benchmarks": speed_jobs.benchmarks,
-    "training": speed_jobs.training,
+    "lfw": apply.lfw,
+    "crops": apply.crops,
+    "fairface": apply.fairface,
+    "wider": apply.wider,
+    "singles": apply.singles,
+    "functions": functions.functions,
+    "sheets": jobs.sheets,
+    "benchmarks": jobs.benchmarks,
+    "training": jobs.training,
 }
 
 
@@ -43,7 +41,7 @@ def main() -> None:
     folders = {"fairface": args.fairface, "wider": args.wider}
     with tempfile.TemporaryDirectory() as bytecode:
         os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=bytecode)
-        speed_apply.warm_up(Bench(args.data, args.peer, Path(bytecode)))
+        apply.warm_up(Bench(args.data, args.peer, Path(bytecode)))
         for part in args.only:
             if folders.get(part, args.data) is None:
                 print(f"\n{part}: left out, since --{part} is not given")
