@@ -53,10 +53,10 @@ def _parse_shard(context: click.Context, _: Any, text: str | None) -> tuple[int,
 
 @click.command("apply")
 @click.argument("inputs", nargs=-1, type=options.EXISTING, metavar="[INPUT]...")
-@click.option("--out", "-o", type=click.Path(path_type=Path), default="masked", help="Folder.")
+@options.out("The folder for the masked photos and their manifest.", "masked", folder=True)
 @options.mask_options()
 @click.option("--variants", type=int, show_default="1", help="Masked copies of each photo.")
-@click.option("--probability", default=ApplySettings.probability, help="Share to mask.")
+@options.mask_probability("probability", ApplySettings.probability)
 @click.option(
     "--same-mask",
     type=click.Choice(SAME_MASK),
@@ -64,11 +64,14 @@ def _parse_shard(context: click.Context, _: Any, text: str | None) -> tuple[int,
     help="folder: the frames of a clip, or the photos of a person, get one mask, worn in one way.",
 )
 @click.option("--remask", is_flag=True, help="Also draw on faces that wear a mask already.")
-@click.option("--faces", type=click.Choice(FACES), default=FindSettings.faces, help="Whom to mask.")
-@options.detector
 @click.option(
-    "--aligned", is_flag=True, help="The inputs are ArcFace-aligned crops: do not search."
+    "--faces",
+    type=click.Choice(FACES),
+    default=FindSettings.faces,
+    help="Mask the subject of each photo, or everyone.",
 )
+@options.detector
+@options.aligned
 @click.option(
     "--no-face",
     type=click.Choice(NO_FACE),

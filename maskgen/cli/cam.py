@@ -35,7 +35,12 @@ def _checkpoint(spec: str) -> Path:
     metavar="FILE|RUN|reference",
     help="A checkpoint from maskgen train, its folder, or the bundled model. Repeat it to compare.",
 )
-@click.option("--stage", type=click.IntRange(1, 4), default=4, help="Earlier stages are finer.")
+@click.option(
+    "--stage",
+    type=click.IntRange(1, 4),
+    default=4,
+    help="The network's stage to show. Earlier ones give finer maps.",
+)
 @click.option("--mask", is_flag=True, help="Draw a mask on each face first.")
 @options.templates
 @options.seed

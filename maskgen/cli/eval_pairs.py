@@ -9,7 +9,6 @@ import click
 from maskgen.benchmark.settings import LABELS, EvalSettings
 from maskgen.cli import options
 from maskgen.errors import SettingsError
-from maskgen.models.device import DEVICES
 from maskgen.models.preprocessing import Preprocessing
 from maskgen.settings import METRICS
 
@@ -67,14 +66,23 @@ def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> tuple[f
     default=EvalSettings.labels,
     help="check refuses labels that look reversed; keep and reverse settle the doubt.",
 )
-@click.option("--device", type=click.Choice(DEVICES), default="auto", help="Where the models run.")
+@options.device
+@options.mixed_precision(False)
+@options.batch_size("batch_size", EvalSettings.batch_size, "Faces in one call of a model.")
 @click.option(
-    "--mixed-precision", is_flag=True, help="Run checkpoints in 16 bits: faster, but less exact."
+    "--metric",
+    type=click.Choice(METRICS),
+    help="Compare embeddings by this, and not by each model's own metric.",
 )
-@click.option("--batch-size", default=EvalSettings.batch_size, help="Faces in one call of a model.")
-@click.option("--metric", type=click.Choice(METRICS), help="In place of each model's own.")
-@click.option("--mean", callback=_numbers, metavar="M[,M,M]", help="Subtracted from 0-255 pixels.")
-@click.option("--std", callback=_numbers, metavar="S[,S,S]", help="Then divides them.")
+@click.option(
+    "--mean",
+    callback=_numbers,
+    metavar="M[,M,M]",
+    help="Subtract this from the pixels, which run from 0 to 255.",
+)
+@click.option(
+    "--std", callback=_numbers, metavar="S[,S,S]", help="Divide the pixels by this, after --mean."
+)
 @click.option("--channels", type=click.Choice(("rgb", "bgr")), help="The input's channel order.")
 @click.option(
     "--input-size", "size", type=int, help="The input's side, where a model leaves it open."

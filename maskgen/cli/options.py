@@ -11,6 +11,7 @@ import click
 
 from maskgen.errors import printable
 from maskgen.jobs.progress import Progress
+from maskgen.models.device import DEVICES
 from maskgen.settings import DETECTORS, LOOKS, FindSettings, MaskSettings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -25,7 +26,7 @@ overwrite = click.option(
     "--overwrite", is_flag=True, help="Replace a file that is not this command's earlier result."
 )
 zip_encoding = click.option(
-    "--zip-encoding", default="utf-8", help="Of the names in a zip file, such as gbk or cp932."
+    "--zip-encoding", default="utf-8", help="Encoding of a zip file's names, such as gbk."
 )
 jobs = click.option(
     "--jobs", "-j", type=click.IntRange(1), show_default="all cores", help="Worker processes."
@@ -47,8 +48,8 @@ detector = click.option(
     "--detector",
     type=click.Choice(DETECTORS),
     default=FindSettings.detector,
-    help="builtin finds any pose. hog is the MLFW paper's, and needs the dlib extra. mtcnn needs "
-    "the torch extra.",
+    help="What finds the faces. builtin finds any pose. hog is the MLFW paper's, and needs the "
+    "dlib extra. mtcnn needs the torch extra.",
 )
 landmarks = click.option(
     "--landmarks",
@@ -64,16 +65,39 @@ pair_list = click.option(
     help="A pair list, or CFP's Protocol/Split/FP. Repeat it to join lists.",
 )
 aligned = click.option(
-    "--aligned", is_flag=True, help="The images are ArcFace crops, even where no face is found."
+    "--aligned", is_flag=True, help="The images are ArcFace-aligned crops, so do not search them."
 )
 whole = click.option("--whole", is_flag=True, help="Resize each image as it is, with no search.")
+device = click.option(
+    "--device",
+    type=click.Choice(DEVICES),
+    default="auto",
+    help="Where the networks run. auto takes CUDA, then MPS, then the CPU.",
+)
+
+
+def batch_size(field: str, default: int, help: str) -> Callable[[Command], Command]:
+    """Add `--batch-size`, for this field of the settings."""
+    return click.option("--batch-size", "--batch", field, default=default, help=help)
+
+
+def mask_probability(field: str, default: float) -> Callable[[Command], Command]:
+    """Add `--mask-probability`, for this field of the settings."""
+    help = "Share of the images that get a mask. The rest stay as they are."
+    return click.option("--mask-probability", "--probability", field, default=default, help=help)
+
+
+def mixed_precision(default: bool) -> Callable[[Command], Command]:
+    """Add `--mixed-precision` and its opposite."""
+    help = "Run maskgen's networks in 16 bits where the device has them: faster, but less exact."
+    return click.option("--mixed-precision/--fp32", default=default, help=help)
 
 
 def out(
     help: str, default: str | None = None, folder: bool = False
 ) -> Callable[[Command], Command]:
     """Add `--out`, a file or a folder. Without a default it is required."""
-    kind = click.Path(file_okay=not folder, dir_okay=folder, path_type=Path)
+    kind = click.Path(dir_okay=folder, path_type=Path)
     given: dict[str, Any] = {"default": default} if default else {"required": True}
     return click.option("--out", "--output", "-o", "out", type=kind, help=help, **given)
 
@@ -82,11 +106,11 @@ def mask_options(look: str = MaskSettings.look) -> Callable[[Command], Command]:
     """Add one option for each field of `MaskSettings`."""
     helps = {
         "alpha": "How closely the mask follows the face's lightness, from 0 to 1.",
-        "blur": "Gaussian kernel of the mask's boundary, at the working size.",
+        "blur": "Softness of the mask's edge: a Gaussian kernel at the working size, odd or 0.",
         "work_size": "Size to which a 250-pixel photo is enlarged for drawing.",
         "face_jitter": "Largest random shift of the top of the face, in eye distances.",
         "mask_jitter": "Largest random shift of the top of the mask, in eye distances.",
-        "wear": "correct, below-nose, chin, none, or a mix such as correct=6,chin=1,none=3.",
+        "wear": "How masks are worn: correct, below-nose, chin, none, or a mix: correct=6,chin=1.",
         "coverage": "Height on the nose: low, medium, high, or a mix such as low=1,medium=2.",
     }
     options = [

@@ -33,7 +33,7 @@ _GRIDS: dict[str, list[tuple[str, tuple[Any, ...]]]] = {
     "--grid",
     type=click.Choice(["templates", *_GRIDS]),
     default="templates",
-    help="settings and jitter are the MLFW paper's figures 3 and 4, drawn with the first template.",
+    help="What varies across the sheet. settings and jitter are the MLFW paper's figures 3 and 4.",
 )
 @click.option("--tile", type=click.IntRange(32, 1000), default=200, help="Tile width in pixels.")
 @options.mask_options()

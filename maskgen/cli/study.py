@@ -17,7 +17,7 @@ from maskgen.recognition.settings import PARTS, Protocol, StudySettings
     type=click.Choice(PARTS),
     multiple=True,
     default=StudySettings.parts,
-    help="Repeatable; trained in this order. plain compares attention with no masks drawn.",
+    help="The tables to make, in this order. It may be repeated. plain draws no masks.",
 )
 @click.option(
     "--crops",

@@ -19,7 +19,12 @@ def _parse_crop(context: click.Context, _: Any, text: str) -> float | None:
 
 
 @click.command("train")
-@click.option("--attention", type=click.Choice(ATTENTIONS), default=Architecture.attention)
+@click.option(
+    "--attention",
+    type=click.Choice(ATTENTIONS),
+    default=Architecture.attention,
+    help="cbam or se in every block, bam between the stages, or none.",
+)
 @click.option(
     "--crop",
     default=str(Architecture.crop),
@@ -34,7 +39,12 @@ def _parse_crop(context: click.Context, _: Any, text: str) -> float | None:
     metavar="TOP,SIDES",
     help="Also cut these pixels from the 112×112 face.",
 )
-@click.option("--head", type=click.Choice(HEADS), default=TrainSettings.head)
+@click.option(
+    "--head",
+    type=click.Choice(HEADS),
+    default=TrainSettings.head,
+    help="The classifier and its loss.",
+)
 @click.option("--teacher", metavar="MODEL", help="Learn this model's embeddings, with no labels.")
 @click.option(
     "--inner-maps", default=0.0, help="Weight of a loss on the teacher's inner maps, such as 1."
@@ -44,8 +54,12 @@ def _parse_crop(context: click.Context, _: Any, text: str) -> float | None:
     "--pairwise", default=0.0, help="Weight of a loss that keeps faces apart as the teacher does."
 )
 @click.option("--both-looks", is_flag=True, help="Draw half of the masks in the other look.")
-@click.option("--mask-probability", default=TrainSettings.mask_probability, help="Share to mask.")
-@click.option("--tie", default=TrainSettings.tie, help="Weight of a loss that ties two maskings.")
+@options.mask_probability("mask_probability", TrainSettings.mask_probability)
+@click.option(
+    "--tie",
+    default=TrainSettings.tie,
+    help="Weight of a loss that pulls two maskings of one face together.",
+)
 @click.option("--onnx", is_flag=True, help="Also write model.onnx.")
 @click.option("--compact", is_flag=True, help="Also write compact.safetensors, in 8 bits.")
 @shared.shared_options

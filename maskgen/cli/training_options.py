@@ -9,7 +9,6 @@ from click.core import ParameterSource
 
 from maskgen.cli import options
 from maskgen.errors import SettingsError, require
-from maskgen.models.device import DEVICES
 from maskgen.recognition.settings import (
     OPTIMIZERS,
     SCHEDULES,
@@ -17,7 +16,7 @@ from maskgen.recognition.settings import (
     DataSettings,
     TrainSettings,
 )
-from maskgen.settings import DETECTORS, MaskSettings
+from maskgen.settings import MaskSettings
 
 if TYPE_CHECKING:
     from maskgen.recognition.training.crops import Crops
@@ -43,19 +42,10 @@ def numbers(kind: type) -> Any:
     return parse
 
 
-_FRAMING = (
-    click.option(
-        "--detector",
-        type=click.Choice(DETECTORS),
-        default=DataSettings.framing,
-        help="Finds the face, without --aligned or --whole.",
-    ),
-    click.option("--aligned", is_flag=True, help="The images are ArcFace-aligned crops."),
-    click.option("--whole", is_flag=True, help="Resize each image as it is, with no search."),
-)
+_FRAMING = (options.detector, options.aligned, options.whole)
 _SHARED = (
     click.argument("images", type=options.EXISTING),
-    click.option("--out", "-o", type=click.Path(path_type=Path), required=True, help="Folder."),
+    options.out("The run's folder.", folder=True),
     *_FRAMING,
     options.landmarks,
     options.person,
@@ -77,16 +67,34 @@ _SHARED = (
     ),
     click.option("--resample", default=0, help="Resize the cut face to this width; 0 leaves it."),
     click.option("--flatten/--no-flatten", help="Embed each cell of the last maps, not the mean."),
-    click.option("--embedding", default=Architecture.embedding, help="A teacher sets its own."),
-    click.option("--epochs", default=TrainSettings.epochs),
-    click.option("--minutes", type=float, help="Speed up the schedule to end within this time."),
-    click.option("--batch", default=TrainSettings.batch, help="Faces in a step, over all GPUs."),
-    click.option("--optimizer", type=click.Choice(OPTIMIZERS), default=TrainSettings.optimizer),
     click.option(
-        "--rate", type=float, show_default="sgd 0.1, adamw 0.001, muon 0.01", help="Learning rate."
+        "--embedding",
+        default=Architecture.embedding,
+        help="Length of an embedding. A teacher sets its own.",
     ),
-    click.option("--momentum", default=TrainSettings.momentum),
-    click.option("--weight-decay", default=TrainSettings.weight_decay),
+    click.option("--epochs", default=TrainSettings.epochs, help="Passes over the faces."),
+    click.option("--minutes", type=float, help="Speed up the schedule to end within this time."),
+    options.batch_size("batch", TrainSettings.batch, "Faces in a step, over all GPUs."),
+    click.option(
+        "--optimizer",
+        type=click.Choice(OPTIMIZERS),
+        default=TrainSettings.optimizer,
+        help="The rule that updates the weights.",
+    ),
+    click.option(
+        "--lr",
+        "--rate",
+        "rate",
+        type=float,
+        show_default="sgd 0.1, adamw 0.001, muon 0.01",
+        help="Learning rate.",
+    ),
+    click.option("--momentum", default=TrainSettings.momentum, help="The optimiser's momentum."),
+    click.option(
+        "--weight-decay",
+        default=TrainSettings.weight_decay,
+        help="How strongly the weights are pulled toward 0.",
+    ),
     click.option(
         "--schedule",
         type=click.Choice(SCHEDULES),
@@ -97,11 +105,7 @@ _SHARED = (
         "--mirror/--no-mirror", default=TrainSettings.mirror, help="Mirror half the faces."
     ),
     click.option("--distort", is_flag=True, help="Vary framing, light and sharpness a little."),
-    click.option(
-        "--mixed-precision/--fp32",
-        default=TrainSettings.mixed_precision,
-        help="Use 16 bits where the device has them.",
-    ),
+    options.mixed_precision(TrainSettings.mixed_precision),
     options.mask_options(),
     options.seed,
     click.option(
@@ -110,7 +114,7 @@ _SHARED = (
         show_default="OUT/.maskgen",
         help="Keep the aligned crops here, for other runs too.",
     ),
-    click.option("--device", type=click.Choice(DEVICES), default="auto"),
+    options.device,
     options.jobs,
     options.overwrite,
 )

@@ -105,9 +105,9 @@ class TrainSettings:
         check_choice("optimizer", self.optimizer, OPTIMIZERS)
         check_choice("schedule", self.schedule, SCHEDULES)
         check_range("epochs", self.epochs, 1, 10**6, whole=True)
-        check_range("batch", self.batch, 2, 10**6, whole=True)
+        check_range("batch size", self.batch, 2, 10**6, whole=True)
         if self.rate is not None:
-            check_range("rate", self.rate, 1e-12, 100)
+            check_range("learning rate", self.rate, 1e-12, 100)
         check_range("momentum", self.momentum, 0, 0.9999)
         check_range("weight decay", self.weight_decay, 0, 10)
         check_range("holdout", self.holdout, 0, 0.9)

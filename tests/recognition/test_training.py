@@ -141,7 +141,7 @@ def test_a_run_refuses_other_settings_other_faces_and_other_files(people, tmp_pa
 
 def test_a_run_that_diverges_saves_no_model(people, tmp_path, monkeypatch):
     monkeypatch.setattr(TrainSettings, "rate_at", lambda *_: 1e30)
-    with pytest.raises(MaskgenError, match="lower --rate"):
+    with pytest.raises(MaskgenError, match="lower --lr"):
         run(people, tmp_path)
     assert not list(tmp_path.glob("*.safetensors"))
 

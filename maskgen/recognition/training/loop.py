@@ -95,7 +95,7 @@ class Trainer:
         if settings.batch % processes.size or settings.batch < 2 * processes.size:
             raise SettingsError(
                 f"a batch of {settings.batch} cannot be shared by {processes.size} processes: "
-                f"make --batch a multiple of {processes.size}, and at least {2 * processes.size}"
+                f"make --batch-size a multiple of {processes.size}, at least {2 * processes.size}"
             )
         self.batch = min(settings.batch, len(samples.train) // processes.size * processes.size)
         if self.batch < 2 * processes.size:
@@ -223,7 +223,7 @@ class Trainer:
         loss = self.processes.sum(torch.stack(losses).mean().item())[0] / self.processes.size
         if not math.isfinite(loss):
             raise MaskgenError(
-                f"the loss is {loss} at step {history.steps}: use a lower --rate, in a new folder"
+                f"the loss is {loss} at step {history.steps}: use a lower --lr, in a new folder"
             )
         rate = self.optimizer.param_groups[0]["lr"]
         history.losses.append({"epoch": history.steps / self.per_epoch, "loss": loss, "rate": rate})

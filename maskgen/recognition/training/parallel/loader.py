@@ -49,7 +49,7 @@ def load(
 @contextmanager
 def explained() -> Iterator[None]:
     """Name the machine's faults. torch reports a dead worker wherever this process then is."""
-    advice = f"free some and {_AGAIN}, or lower --batch in a new folder"
+    advice = f"free some and {_AGAIN}, or lower --batch-size in a new folder"
     try:
         with out_of_memory(f"in training: {advice}"):
             yield
