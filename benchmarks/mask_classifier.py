@@ -101,6 +101,7 @@ def train(samples: list, boxes: np.ndarray, seed: int) -> nn.Module:
         convolution = nn.Conv2d(before, after, 3, padding=1, bias=False)
         layers += [convolution, nn.MaxPool2d(2), nn.BatchNorm2d(after), nn.ReLU()]
     network = nn.Sequential(*layers, nn.Flatten(), nn.Dropout(0.2), nn.Linear(256, len(CLASSES)))
+    network = network.to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.005, total_steps=STEPS)
     for chosen in rng.integers(len(samples), size=(STEPS, BATCH)):

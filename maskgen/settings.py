@@ -51,7 +51,8 @@ class MaskSettings:
         mask_jitter: the same for the point at the top of the template.
         look: "paper" is the MLFW paper's four steps; "natural" is a 3D mask in the photo's light.
         wear: "correct", "below-nose", "chin", "none", or a weighted mix such as "correct=8,chin=2".
-        color: recolour the fabric: "#rrggbb", a CSS name, "random", or a list or weighted mix.
+        color: recolour the fabric: "#rrggbb", a CSS name, "random", or a list or weighted mix, in
+            which "own" keeps the template's colours.
         pattern: print this image on the fabric.
         coverage: the height on the nose: "low", "medium", "high", or a weighted mix.
 
@@ -100,8 +101,8 @@ class MaskSettings:
 
     @property
     def color_shares(self) -> dict[str, float]:
-        """The probability of each dye: "#rrggbb" or "random". It is empty if there is none."""
-        return {} if self.color is None else _shares("color", self.color, ("navy", "white"), _dye)
+        """The probability of each dye: "#rrggbb", "random", or "own" for the template's."""
+        return _shares("color", "own" if self.color is None else self.color, ("own", "navy"), _dye)
 
 
 def check_worn(settings: MaskSettings, instead: str) -> None:
@@ -113,12 +114,12 @@ def check_worn(settings: MaskSettings, instead: str) -> None:
 def _dye(name: str) -> str:
     from PIL.ImageColor import colormap, getrgb
 
-    if (name := name.lower()) == "random":
+    if (name := name.lower()) in ("random", "own"):
         return name
     if re.fullmatch(r"#?([0-9a-f]{3}){1,2}", name):
         name = "#" + name.removeprefix("#")
     elif name not in colormap:
-        raise SettingsError(f"color must be like #3366cc, a CSS name, or random, not {name!r}")
+        raise SettingsError(f"color must be like #3366cc, a CSS name, random or own, not {name!r}")
     return "#" + bytes(getrgb(name)).hex()
 
 

@@ -130,7 +130,7 @@ def mask_options(look: str = MaskSettings.look) -> Callable[[Command], Command]:
         click.option(
             "--color",
             metavar="COLORS",
-            help="Recolour the fabric: #3366cc, a CSS name, random, or a mix such as navy=3,white.",
+            help="Recolour the fabric: #3366cc, a CSS name, random, or a mix such as own=3,navy.",
         ),
         click.option("--pattern", type=EXISTING_FILE, help="Print this image on the fabric."),
     ]

@@ -99,7 +99,7 @@ class Masker:
         pick, face, mask, wear, hue, saturation, value, grain = generator.random(8).tolist()
         coverage, folds, emblem, *spreads = generator.random(11).tolist()
         size, tilt, shade, scale, turn, x, y, tint = (round(2 * s - 1, 3) + 0.0 for s in spreads)
-        color = _pick(self._colors, grain * 2**16 % 1) if self._colors else None
+        color = _pick(self._colors, grain * 2**16 % 1)
         if color == "random":
             channels = colorsys.hsv_to_rgb(hue, 0.8 * saturation, 0.15 + 0.8 * value**0.7)
             color = "#" + bytes(round(255 * channel) for channel in channels).hex()
@@ -108,7 +108,7 @@ class Masker:
             round((2 * face - 1) * self.settings.face_jitter, 4) + 0.0,
             round((2 * mask - 1) * self.settings.mask_jitter, 4) + 0.0,
             _pick(self._wears, wear),
-            color,
+            None if color == "own" else color,
             int(grain * 2**16),
             _pick(self._coverages, coverage),
             size=round(1 + 0.07 * size, 3),

@@ -24,11 +24,11 @@ def test_counts_shapes_and_folders_add_up(choice, names):
     assert [n for n in Masker(MaskSettings(choice)).names if "valved" not in n] == names.split()
 
 
-@pytest.mark.parametrize("color", ["Navy=2,#f00,00ff00", ["navy", "navy", "red", "lime"]])
+@pytest.mark.parametrize("color", ["Navy=2,f00,own", ["navy", "navy", "red", "own"]])
 def test_colours_are_drawn_from_a_list(color):
     masker = Masker(MaskSettings(color=color))
     counts = Counter(masker.choose(seed).color for seed in range(1000))
-    assert counts == pytest.approx({"#000080": 500, "#ff0000": 250, "#00ff00": 250}, abs=50)
+    assert counts == pytest.approx({"#000080": 500, "#ff0000": 250, None: 250}, abs=50)
 
 
 def test_wear_none_draws_nothing_and_is_refused_where_it_would_count_as_masked(portrait, face):
