@@ -3,7 +3,8 @@
     python benchmarks/mask_classifier.py SETS WORK --peer 'cd MaskTheFace && python ... --path {}'
 
 SETS holds `fair_face` and `kaggle`, as docs/finder.md lists them. WORK keeps the peer's pictures.
-Every source gets the same faces, crops, augmentation, network and steps.
+Every source gets the same faces, crops, augmentation, network and steps. A face that a source
+cannot mask is left out of its set. Our mix of masks was chosen on the "tune" half of the scenes.
 """
 
 import argparse
@@ -24,12 +25,13 @@ from maskgen.images import Image, write_image
 CLASSES = ("without_mask", "with_mask", "mask_weared_incorrect")
 FACES, CHIP, SIDE, BATCH, STEPS = 4000, 112, 32, 128, 1000
 MARGIN = 1.15  # of a crop, in boxes
-WEARS = ("correct", "below-nose,chin")
+WEARS = ("correct", "below-nose=6,chin")
+COVERAGE, COLOR = "medium=2,high", "own=5,random=2,white=2,pink,mistyrose,lightyellow,beige"
 PEER_RUNS = ("bare", "again")
 
 
-def peer_pictures(sets: Path, work: Path, command: str) -> dict[str, list[Path]]:
-    """Have the peer mask each face twice. Return each bare picture that it found, and those two."""
+def peer_pictures(sets: Path, work: Path, command: str) -> dict[Path, list[Path]]:
+    """Have the peer mask each face twice. Return each bare picture, with what it made of it."""
     masked = []
     for folder in (work / name for name in PEER_RUNS):
         if not (out := folder.with_name(f"{folder.name}_masked")).exists():
@@ -38,29 +40,31 @@ def peer_pictures(sets: Path, work: Path, command: str) -> dict[str, list[Path]]
                 write_image(folder / f"{path.stem}.png", chip)
             time_peer(command, folder)
         masked.append({path.name.partition("_")[0]: path for path in sorted(out.iterdir())})
-    names = sorted(masked[0].keys() & masked[1].keys())
-    return {n: [work / PEER_RUNS[0] / f"{n}.png", *(own[n] for own in masked)] for n in names}
+    bare = sorted((work / PEER_RUNS[0]).iterdir())
+    return {path: [own[path.stem] for own in masked if path.stem in own] for path in bare}
 
 
-def training_sets(peer: dict[str, list[Path]]) -> tuple[dict[str, list], np.ndarray]:
-    """Return each source's (picture, class) pairs, three to a face, and each face's box."""
+def training_sets(peer: dict[Path, list[Path]]) -> dict[str, list]:
+    """Return each source's pictures, three to a face, each with its class and the face's box."""
     looks = {"maskgen": "natural", "maskgen, paper look": "paper"}
     maskers = {
-        name: [Masker(MaskSettings(look=look, wear=wear)) for wear in WEARS]
+        name: [
+            Masker(MaskSettings(look=look, wear=w, coverage=COVERAGE, color=COLOR)) for w in WEARS
+        ]
         for name, look in looks.items()
     }
-    sources: dict[str, list] = {name: [] for name in (*looks, "MaskTheFace")}
-    boxes, rng = [], np.random.default_rng(0)
-    for paths in peer.values():
-        bare, *by_peer = map(read_image, paths)
-        if (face := find_face(bare)) and not face.wears_mask:
-            boxes.append(face_box(face, bare.shape))
+    sources: dict[str, list] = {name: [] for name in ("MaskTheFace", *looks)}
+    rng = np.random.default_rng(0)
+    for path, by_peer in peer.items():
+        if (face := find_face(bare := read_image(path))) and not face.wears_mask:
+            boxes = [face_box(face, bare.shape)] * 3
             for name, pair in maskers.items():
                 drawn = [masker.draw(bare, face, masker.choose(rng)) for masker in pair]
-                sources[name] += zip([bare, *drawn], (0, 1, 2), strict=True)
-            # It has one way of wearing a mask.
-            sources["MaskTheFace"] += zip([bare, *by_peer], (0, 1, 1), strict=True)
-    return sources, np.repeat(boxes, 3, axis=0)
+                sources[name] += zip([bare, *drawn], (0, 1, 2), boxes, strict=True)
+            if len(by_peer) == 2:  # it has one way of wearing a mask
+                pictures = [bare, *map(read_image, by_peer)]
+                sources["MaskTheFace"] += zip(pictures, (0, 1, 1), boxes, strict=True)
+    return sources
 
 
 def crop(photo: Image, box: np.ndarray, side: int = SIDE, turn: float = 0) -> Image:
@@ -94,7 +98,7 @@ def augmented(pictures: list[Image], boxes: np.ndarray, rng: np.random.Generator
     return (batch * spread(0.25) * spread(0.06, 3)).clamp(0, 1) ** spread(0.25)
 
 
-def train(samples: list, boxes: np.ndarray, seed: int) -> nn.Module:
+def train(samples: list, seed: int) -> nn.Module:
     torch.manual_seed(seed)
     rng, layers = np.random.default_rng(seed), []
     for before, after in (3, 16), (16, 32), (32, 64), (64, 64):
@@ -105,8 +109,8 @@ def train(samples: list, boxes: np.ndarray, seed: int) -> nn.Module:
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.005, total_steps=STEPS)
     for chosen in rng.integers(len(samples), size=(STEPS, BATCH)):
-        pictures, classes = zip(*(samples[n] for n in chosen), strict=True)
-        logits = network(augmented(pictures, boxes[chosen], rng))
+        pictures, classes, boxes = zip(*(samples[n] for n in chosen), strict=True)
+        logits = network(augmented(pictures, np.array(boxes), rng))
         optimizer.zero_grad()
         nn.functional.cross_entropy(logits, torch.tensor(classes)).backward()
         optimizer.step()
@@ -126,9 +130,14 @@ def real_faces(sets: Path) -> tuple[torch.Tensor, np.ndarray, np.ndarray]:
 
 
 def figures(chances: np.ndarray, truth: np.ndarray) -> list[float]:
-    """Return the errors on bare against masked, and the recall of each class in percent."""
-    errors = ((chances[:, 0] > 0.5) != (truth == 0))[truth < 2].sum()
-    return [errors, *(100 * np.mean(chances[truth == n].argmax(1) == n) for n in range(3))]
+    """Return the errors on bare against masked, their least at any threshold, and each recall."""
+    thresholds = np.r_[0.5, chances[:, 0]][:, None]
+    errors = ((chances[:, 0] > thresholds) != (truth == 0))[:, truth < 2].sum(1)
+    return [
+        errors[0],
+        errors.min(),
+        *(100 * np.mean(chances[truth == n].argmax(1) == n) for n in range(3)),
+    ]
 
 
 def main() -> None:
@@ -139,17 +148,21 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
-    sources, boxes = training_sets(peer_pictures(arguments.sets, arguments.work, arguments.peer))
+    sources = training_sets(peer_pictures(arguments.sets, arguments.work, arguments.peer))
     crops, truth, halves = real_faces(arguments.sets)
-    print(f"{len(boxes) // 3} faces to train on")
-    row("Source", "Scenes (faces by class)", "Errors", *(f"Recall of {name}" for name in CLASSES))
+    recalls = (f"Recall of {name}" for name in CLASSES)
+    row("Source", "Scenes (faces by class)", "Errors", "At the best threshold", *recalls)
     for name, samples in sources.items():
-        networks = [train(samples, boxes, seed) for seed in range(arguments.seeds)]
+        networks = [train(samples, seed) for seed in range(arguments.seeds)]
         chances = [network(crops).softmax(1).detach().numpy() for network in networks]
         for scenes, among in {"all": truth >= 0, **{h: halves == h for h in HALVES}}.items():
             runs = np.array([figures(each[among], truth[among]) for each in chances])
             cells = (f"{c.mean():.1f} ({c.min():.0f} to {c.max():.0f})" for c in runs.T)
-            row(name, f"{scenes} {np.bincount(truth[among])}", *cells)
+            row(
+                f"{name}, {len(samples) // 3} faces",
+                f"{scenes} {np.bincount(truth[among])}",
+                *cells,
+            )
 
 
 if __name__ == "__main__":

@@ -21,6 +21,9 @@ _RESTS = np.r_[0:17, 27:31, 31, 35, 36, 40, 41, 45, 46, 47, 51, 57]
 _DETAIL = (27, 1), (44, 2)
 _GRAZING = np.pad(np.full((ROWS - 2, COLUMNS - 2), 0.35, np.float32), 1, constant_values=2)
 
+# How far the top edge may move, in eye distances, and still be worn in that way.
+_PLAY = {"correct": 0.24, "below-nose": 0.08, "chin": 0.04}
+
 _SIDE = np.linspace(-1, 1, 9)
 _FROM_TOP = np.array([1, 0.55, 0.12, 0, 0, 0, 0])[:, None]
 _FROM_NOSE = np.array([0, 0.5, 1, 1, 0.8, 0.3, 0])[:, None]
@@ -98,8 +101,8 @@ class Surface(NamedTuple):
     def fit(cls, shell: Shell, head: Head, draw: Draw, quirks: NDArray[np.float64]) -> "Surface":
         """`quirks` are numbers from -1 to 1, which make this mask unlike the next."""
         net, slack, follow = _worn(shell, draw.wear)
-        drop = draw.top_shift - draw.mask_shift + 0.04
-        drop = min(max(drop, -0.24), 0.24) if draw.wear == "correct" else draw.face_shift / 4
+        drop = draw.top_shift - draw.mask_shift + 0.04 if draw.wear == "correct" else draw.top_shift
+        drop = min(max(drop, -_PLAY[draw.wear]), _PLAY[draw.wear])
         # In profile a fitted nose often falls short of the real one.
         amounts = [drop, draw.size - 1, draw.tilt, 0.1 * head.turn**2]
         net = net + np.dot(amounts + quirks[len(slack) :].tolist(), _MOVES)
