@@ -48,7 +48,7 @@ def polish(pyramid: Pyramid, fit: Fit) -> Fit:
     """Place a large, bare face's points more exactly, since there the errors would show."""
     if fit.frame.size < _LARGE or fit.wears_mask or fit.confidence < _BEYOND_DOUBT:
         return fit
-    return replace(pyramid.fit(fit.frame, "polish"), confidence=fit.confidence, wears_mask=False)
+    return replace(pyramid.fit(fit.frame, "polish"), confidence=fit.confidence, mask_chance=0)
 
 
 def prominence(frame: Frame, shape: tuple[int, ...]) -> float:

@@ -83,7 +83,11 @@ class Fit:
     in_crop: NDArray[np.float32]
     """(68, 3): x, y and depth, in pixels of the network's input."""
     confidence: float
-    wears_mask: bool
+    mask_chance: float
+
+    @property
+    def wears_mask(self) -> bool:
+        return self.mask_chance > 0.5
 
     @cached_property
     def landmarks(self) -> Points:
@@ -151,4 +155,4 @@ class Pyramid:
         """Run the landmark network on one frame."""
         output = load(network)(self.crop(frame))
         good, masked = output[204:].tolist()
-        return Fit(frame, output[:204].reshape(68, 3), _probability(good), masked > 0)
+        return Fit(frame, output[:204].reshape(68, 3), _probability(good), _probability(masked))

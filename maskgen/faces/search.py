@@ -32,6 +32,7 @@ NOT_ALIGNED = "it is not an aligned crop: leave out --aligned"
 NOT_THERE = "no face lies where --landmarks puts one"
 
 _MAIN = FindSettings()
+_MAYBE_MASKED = 0.12
 
 
 @dataclass(frozen=True)
@@ -120,9 +121,17 @@ def complete(image: Image, given: list[Annotation], everyone: bool, ranked: bool
     return Search(list(filter(None, faces)), len(given) - len(chosen), NOT_THERE, rejected)
 
 
-def check_for_mask(image: Image, face: Face) -> Face:
-    """Return a stored face, with `wears_mask` as this picture shows it."""
-    return replace(face, wears_mask=Pyramid(image).fit(Frame.of(face.landmarks)).wears_mask)
+def check_for_masks(image: Image, faces: list[Face], least: float = 0.5) -> list[Face]:
+    """Return known faces, with `wears_mask` set where its chance here is above `least`."""
+    pyramid = Pyramid(image)
+    fits = (pyramid.fit(Frame.of(face.landmarks)) for face in faces)
+    return [replace(f, wears_mask=g.mask_chance > least) for f, g in zip(faces, fits, strict=True)]
+
+
+def suspect_masks(image: Image, faces: list[Face]) -> list[Face]:
+    """Return faces that are to be labelled. One that may have a mask, as on its chin, has one."""
+    checked = check_for_masks(image, faces, _MAYBE_MASKED)
+    return [face if face.wears_mask else new for face, new in zip(faces, checked, strict=True)]
 
 
 def _by_other_detector(image: Image, pyramid: Pyramid, detector: str) -> list[tuple[Frame, Face]]:

@@ -15,7 +15,7 @@ from maskgen.errors import MaskgenError
 from maskgen.faces import Face
 from maskgen.faces.annotations import Annotations, read_annotations
 from maskgen.faces.given import Annotation
-from maskgen.faces.search import NO_FACE, Search, check_for_mask, complete
+from maskgen.faces.search import NO_FACE, Search, check_for_masks, complete
 from maskgen.images import Image
 from maskgen.jobs.index import Index
 from maskgen.jobs.manifest import (
@@ -58,7 +58,7 @@ class Stored(NamedTuple):
             others = int(others) if isinstance(others, int | float) and 0 < others < 1e6 else 0
             if faces and _is_of(row, data, pixels, faces[0]) and not (everyone and others):
                 if row["crc32"] != zlib.crc32(data) or faces[0].wears_mask is None:
-                    faces = [check_for_mask(pixels, face) for face in faces]
+                    faces = check_for_masks(pixels, faces)
                 return Search(faces) if everyone else Search(faces[:1], others + len(faces) - 1)
         return None
 

@@ -98,6 +98,15 @@ def test_a_masked_face_is_left_alone_and_never_called_bare(apply, worn, options)
     assert [(a["category_id"], a["iscrowd"]) for a in on_it] == [(1, 1), (2, 1), (3, 1)]
 
 
+def test_a_mask_on_the_chin_is_not_called_bare_either(apply, portrait):
+    low = MaskSettings(wear="chin")
+    pictures = {
+        f"{n}.png": mask_image(head(portrait).copy(), seed=n, settings=low) for n in range(12)
+    }
+    apply(pictures, "--labels", "--wear", "none")
+    assert len(COCO("out/coco.json").getAnnIds(iscrowd=False)) <= 1
+
+
 def test_a_mask_is_noticed_on_a_face_that_was_stored_bare(apply, portrait, worn):
     apply({"a.png": head(portrait)}, out="bare")
     assert "wear a mask already" in apply({"a.png": worn}, "--landmarks", "bare")

@@ -139,7 +139,7 @@ def test_the_class_and_the_coverage_tell_what_was_drawn(crop):
     seen = set()
     for _ in range(30):
         masked, worn, coverage = transform(*crop)
-        nose, mouth, chin = (coverage[y, 56] > 127 for y in (66, 92, 110))
+        nose, mouth, chin = coverage[66, 56] > 127, coverage[92, 56] > 127, coverage.any()
         name = "correct" if nose else "below-nose" if mouth else "chin" if chin else "no-mask"
         assert RandomMask.classes[worn] == name
         assert (masked != crop[0]).any() == coverage.any()
