@@ -151,8 +151,8 @@ def test_each_face_keeps_one_mask_unless_fresh_ones_are_asked_for(photos, tmp_pa
     assert np.array_equal(masked.records[["photo", "person"]], crops.records[["photo", "person"]])
     assert not np.array_equal(masked.face(3).landmarks, crops.face(3).landmarks)
 
-    def views(twin, protocol):
-        pictures = Pictures(crops, twin, settings, protocol)
+    def views(masked, protocol):
+        pictures = Pictures(crops, masked, settings, protocol)
         return [pictures[3, epoch, view][0] for epoch, view in ((None, 0), (0, 0), (1, 0))]
 
     bare, first, second = views(masked, Protocol())
