@@ -49,6 +49,7 @@ def test_a_rerun_with_other_settings_costs_a_run_nothing(stored, cli, format):
 
 
 def test_a_build_is_scored_with_its_folds_and_scenarios(stored, cli):
+    pytest.importorskip("torch")
     result = cli("eval-pairs", "build", "--model", "training/model.safetensors", "--json", "a.json")
     assert result.exit_code == 0, result.output
     old, new = (json.loads(Path(name).read_text()) for name in ("result.json", "a.json"))
@@ -71,6 +72,7 @@ def test_a_template_keeps_its_points_and_straps_and_draws(stored):
 
 
 def test_a_checkpoint_gives_the_embedding_that_it_gave(stored):
+    pytest.importorskip("torch")
     then = [0.1943, 0.1396, -0.0795, 0.0231, 0.2458, 0.3112, -0.0856, 0.0008]
     model = load_model("training/model.safetensors", "cpu")
     now = model(read_image("build/aligned/ann_0_0000.jpg")[np.newaxis])
@@ -78,6 +80,7 @@ def test_a_checkpoint_gives_the_embedding_that_it_gave(stored):
 
 
 def test_a_finished_training_run_is_exported_without_training_again(stored, cli):
+    pytest.importorskip("torch")
     before = contents(stored / "training")
     options = "--detector hog --width 2 --depths 1,1,1,1 --embedding 8 --epochs 2 --batch 2 --fp32"
     options += " --holdout 0.34 --compact"

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from skimage.transform import SimilarityTransform
+from skimage.transform import estimate_transform
 
 from maskgen import Face, MaskgenError
 from maskgen.faces.align import ARCFACE_POINTS, align, alignment_matrix, similarity
@@ -15,7 +15,7 @@ from maskgen.faces.frame import Frame
 @given(st.integers(0, 10**6))
 def test_the_similarity_is_scikit_images(seed):
     points = np.random.default_rng(seed).uniform(0, 250, (5, 2))
-    expected = SimilarityTransform.from_estimate(points, ARCFACE_POINTS).params[:2]
+    expected = estimate_transform("similarity", points, ARCFACE_POINTS).params[:2]
     assert similarity(points, ARCFACE_POINTS) == pytest.approx(expected, abs=1e-6)
 
 

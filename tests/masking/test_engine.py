@@ -47,7 +47,7 @@ def literal(image, landmarks, template, alpha, zoom):
     layer, fan = np.zeros((*large.shape[:2], 4)), np.zeros(large.shape[:2], bool)
     for i in range(1, 15):
         corners = [0, i, i + 1]
-        affine = transform.AffineTransform.from_estimate(target[corners], template.points[corners])
+        affine = transform.estimate_transform("affine", target[corners], template.points[corners])
         wedge = target[0] + (target[corners] - target[0]) * 1.5
         patch = draw.polygon2mask(fan.shape, wedge[:, ::-1])
         layer[patch] = transform.warp(weighted, affine, output_shape=fan.shape)[patch]
