@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from finder_sets import fairface
-from maskgen.benchmark.alignment import Located
 from peer import parser, row
 from verification import drop, table
 
@@ -20,6 +19,7 @@ from maskgen import (
     find_face,
     read_image,
 )
+from maskgen.benchmark.datasets.alignment import Located
 from maskgen.images import Photo
 from maskgen.recognition import load_model
 

@@ -39,8 +39,9 @@ def finish(run: Path) -> None:
     crops, transform = Crops(index.parent), RandomMask(seed=0)
     chosen = np.random.default_rng(0).permutation(len(crops))[:WHITENING_FACES]
     faces = np.stack([transform(crops.pixels(face), crops.face(face)) for face in chosen])
-    network, record = checkpoint.load(run / "model.safetensors")
-    whiten(network, torch.tensor(load_model(run)(faces)))
+    trained = run / "model.safetensors"  # the folder may be named like the bundled model
+    network, record = checkpoint.load(trained)
+    whiten(network, torch.tensor(load_model(trained)(faces)))
     checkpoint.save(run / "reference.safetensors", network, record, compact=True)
 
 
