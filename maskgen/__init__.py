@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from maskgen.masking.masker import Masker, mask_image
     from maskgen.models.embedder import Embedder
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "ApplySettings", "BuildSettings", "Built", "Coverage", "Draw", "Embedder", "EvalSettings",
