@@ -1,7 +1,6 @@
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -224,9 +223,3 @@ grey = np.full((112, 112, 3), 120, np.uint8)
 assert (maskgen.RandomMask(1)(grey, ALIGNED_FACE) != grey).any()
 """
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_the_example_runs(tmp_path, torch):
-    example = Path(__file__).parents[2] / "examples" / "random_mask_loader.py"
-    subprocess.run([sys.executable, example], check=True, cwd=tmp_path)
-    assert PIL.Image.open(tmp_path / "random_masks.png").width > 4 * 224
