@@ -6,10 +6,10 @@ which others run beside it.
 """
 
 from collections.abc import Generator, Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Result = TypeVar("Result")
-Steps = Generator[int | None, None, Result]
+Steps = Generator[Any, None, Result]
 """A task's first yield may give the bytes that it holds, and a later one what it waits for."""
 
 TOGETHER = -1
