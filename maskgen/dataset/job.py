@@ -11,7 +11,14 @@ from maskgen.dataset.sinks import Sink
 from maskgen.dataset.tasks import ApplyTask, group_of
 from maskgen.errors import NoFaceError, UnreadableError
 from maskgen.faces import Face, centre_face
-from maskgen.faces.search import NO_SUBJECT, NOT_ALIGNED, Search, search_in_steps, suspect_masks
+from maskgen.faces.search import (
+    NO_SUBJECT,
+    NOT_ALIGNED,
+    Search,
+    confirm_masks,
+    search_in_steps,
+    suspect_masks,
+)
 from maskgen.files import is_too_long
 from maskgen.images import Image, Photo, decode, encode
 from maskgen.jobs.job import Job
@@ -134,8 +141,8 @@ class ApplyJob(Job[ApplyTask]):
         yield photo.pixels.nbytes
         if settings.labels or any(wanted):
             found = yield from self._faces(task, out, data, photo.pixels)
-            if settings.labels:
-                found = replace(found, faces=suspect_masks(photo.pixels, found.faces))
+            judge = suspect_masks if settings.labels else confirm_masks
+            found = replace(found, faces=judge(photo.pixels, found.faces))
             if not found.faces and settings.no_face == "centre":
                 found = Search([centre_face(photo.pixels.shape)])
         yield TOGETHER

@@ -156,3 +156,9 @@ class Pyramid:
         output = load(network)(self.crop(frame))
         good, masked = output[204:].tolist()
         return Fit(frame, output[:204].reshape(68, 3), _probability(good), _probability(masked))
+
+    def mask_logit(self, frame: Frame) -> float:
+        """Judge again whether a face has a mask, at three sizes and in the mirror."""
+        crops = [self.crop(Frame(frame.centre, frame.edge * zoom)) for zoom in (0.88, 1, 1.12)]
+        crops += [cv2.flip(crop, 1) for crop in crops]
+        return float(np.mean([load("landmarks")(crop)[205] for crop in crops]))

@@ -32,6 +32,7 @@ NOT_ALIGNED = "it is not an aligned crop: leave out --aligned"
 NOT_THERE = "no face lies where --landmarks puts one"
 
 _MAIN = FindSettings()
+_SURELY_MASKED = 2.0  # a logit
 _MAYBE_MASKED = 0.12
 
 
@@ -126,6 +127,17 @@ def check_for_masks(image: Image, faces: list[Face], least: float = 0.5) -> list
     pyramid = Pyramid(image)
     fits = (pyramid.fit(Frame.of(face.landmarks)) for face in faces)
     return [replace(f, wears_mask=g.mask_chance > least) for f, g in zip(faces, fits, strict=True)]
+
+
+def confirm_masks(image: Image, faces: list[Face]) -> list[Face]:
+    """Return faces that are to be masked. A beard or a hand must not leave one bare."""
+    pyramid = Pyramid(image)
+    return [
+        replace(face, wears_mask=False)
+        if face.wears_mask and pyramid.mask_logit(Frame.of(face.landmarks)) < _SURELY_MASKED
+        else face
+        for face in faces
+    ]
 
 
 def suspect_masks(image: Image, faces: list[Face]) -> list[Face]:

@@ -11,7 +11,7 @@ import PIL.Image
 
 from maskgen.errors import MaskgenError, NoFaceError
 from maskgen.faces import Face
-from maskgen.faces.search import search, suspect_masks
+from maskgen.faces.search import confirm_masks, search, suspect_masks
 from maskgen.images import Image, as_image
 from maskgen.masking.choice import Draw
 from maskgen.masking.draw import Coverage, opacity_map
@@ -157,7 +157,9 @@ class RandomMask:
 
     def _faces(self, pixels: Image, given: Face | None) -> list[Face]:
         if faces := [given] if given else search(pixels, self.find).faces:
-            return suspect_masks(pixels, faces) if self.return_class and not given else faces
+            if given:
+                return faces
+            return (suspect_masks if self.return_class else confirm_masks)(pixels, faces)
         raise NoFaceError("RandomMask found no face")
 
     def _generator(self) -> np.random.Generator:

@@ -13,7 +13,8 @@ from helpers import QUICK, contents, encoded, head, rows, write
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from maskgen import MaskSettings, mask_image, read_image
+from maskgen import MaskSettings, RandomMask, mask_image, read_image
+from maskgen.faces.networks import Fit
 from maskgen.settings import CLASSES
 
 MIXED = ("--faces", "all", "--wear", "correct,below-nose,chin,none")
@@ -111,6 +112,12 @@ def test_a_mask_is_noticed_on_a_face_that_was_stored_bare(apply, portrait, worn)
     apply({"a.png": head(portrait)}, out="bare")
     assert "wear a mask already" in apply({"a.png": worn}, "--landmarks", "bare")
     assert "Masked 1 of 1" in apply({}, "--landmarks", "bare", "--remask", out="twice")
+
+
+def test_a_false_alarm_of_a_mask_leaves_no_face_bare(apply, portrait, monkeypatch):
+    monkeypatch.setattr(Fit, "wears_mask", True)
+    assert "Masked 1 of 1" in apply({"a.png": head(portrait)})
+    assert (RandomMask(1, seed=0)(head(portrait)) != head(portrait)).any()
 
 
 def test_finding_a_face_that_has_no_label_costs_a_detector_nothing(apply, portrait):
