@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
-import pillow_heif
 import pytest
 import tifffile
 from helpers import QUICK, encoded, head, rows, write
@@ -120,6 +119,8 @@ def test_a_video_after_the_picture_counts_as_a_tag(portrait):
 @pytest.mark.parametrize("orientation", range(10))
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
 def test_every_rotation_tag_is_applied(portrait, format, orientation):
+    if format == "AVIF":
+        pytest.importorskip("pillow_heif")  # its extra brings a Pillow with AVIF
     if orientation in (0, 9) and format in ("TIFF", "AVIF"):
         orientation = 1
     data = encoded(portrait[:32, :48], format, exif=turned(orientation))
@@ -129,7 +130,7 @@ def test_every_rotation_tag_is_applied(portrait, format, orientation):
 
 @pytest.mark.parametrize("suffix", ["heic", "avif"])
 def test_a_phone_photo_is_masked_upright_without_its_location(cli, tmp_path, portrait, suffix):
-    upright = head(portrait)[:190]
+    pillow_heif, upright = pytest.importorskip("pillow_heif"), head(portrait)[:190]
     picture = PIL.Image.fromarray(np.rot90(upright))
     if suffix == "heic":
         picture = pillow_heif.from_pillow(picture)
