@@ -1,6 +1,8 @@
 """Every option has a line of help, and one spelling in all the commands."""
 
+import re
 from collections import defaultdict
+from pathlib import Path
 
 import click
 import pytest
@@ -49,6 +51,17 @@ def test_an_option_is_spelt_alike_in_every_command():
         for key in option.name, *words:
             spellings[key].add(tuple(word for word in words if word not in FORMER))
     assert not {key: found for key, found in spellings.items() if len(found) > 1}
+
+
+def test_the_manual_names_only_real_options_by_their_first_spelling():
+    root = Path(__file__).parents[2]
+    scripts = "".join(path.read_text(encoding="utf-8") for path in root.glob("benchmarks/*.py"))
+    known = {word for _, option in OPTIONS for word in option.opts + option.secondary_opts}
+    known |= {"--help", "--shm-size", *re.findall(r'add_argument\(\s*"([\w-]+)', scripts)}
+    for page in root / "README.md", *root.glob("docs/*.md"):
+        prose = "".join(page.read_text(encoding="utf-8").split("```")[::2])
+        named = set(re.findall(r"--[a-z][\w-]*", " ".join(prose.split("`")[1::2])))
+        assert named <= (known if page.stem == "reference" else known - set(FORMER)), page
 
 
 @pytest.mark.parametrize(("former", "now"), FORMER.items())
