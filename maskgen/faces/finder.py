@@ -140,14 +140,14 @@ class Finder:
             if not self.fits:
                 whole = Frame(complex(width, height) / 2, complex(share * min(width, height)))
                 self._try(Proposal(whole, _UNSEEN))
-        self.fits.sort(key=lambda fit: -self._rank(fit.frame))
+        self.fits.sort(key=self._standing, reverse=True)
 
     def _at(self, frame: Frame) -> list[int]:
         """Return the places in `fits` of those that overlap a frame."""
         return frame.overlaps(Frame(*self._frames)).nonzero()[0].tolist() if self.fits else []
 
     def _subject(self) -> Fit:
-        return max(self.fits, key=lambda fit: self._rank(fit.frame))
+        return max(self.fits, key=self._standing)
 
     def _is_decided(self, level: float) -> bool:
         height, width = self.pyramid.shape
@@ -178,15 +178,19 @@ class Finder:
     def _rank(self, frame: Frame) -> float:
         return prominence(frame, self.pyramid.shape)
 
+    def _standing(self, fit: Fit) -> float:
+        """A large thing that is barely a face, such as a collar, must not beat a certain one."""
+        return self._rank(fit.frame) * fit.confidence**4
+
     def _best(self) -> float:
-        return self._rank(self._subject().frame) if self.fits else 0
+        return self._standing(self._subject()) if self.fits else 0
 
     def outshines(self, frame: Frame) -> bool:
         """Tell whether something else that may be a face is clearly the subject instead."""
-        seen = [fit.frame for fit in self.fits]
-        seen += [f for f in self._doubtful if not any(map(f.overlaps, seen))]
+        seen = {fit.frame: self._standing(fit) for fit in self.fits}
+        seen |= {f: self._rank(f) for f in self._doubtful if not any(map(f.overlaps, seen))}
         least = self._rank(frame) * _OUTSHONE
-        return any(self._rank(other) > least and not other.overlaps(frame) for other in seen)
+        return any(rank > least and not other.overlaps(frame) for other, rank in seen.items())
 
     def count(self) -> int:
         """Count the faces that were seen on the way, fitted or not."""

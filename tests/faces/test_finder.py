@@ -46,11 +46,16 @@ def test_a_face_is_found_at_any_roll(portrait, face, roll):
     )
 
 
+@pytest.mark.parametrize(("seed", "name"), [(1, "valved-white"), (3, "surgical-pink")])
+def test_a_collar_is_not_the_subject_in_place_of_a_masked_face(portrait, face, seed, name):
+    masker = Masker()
+    assert error(find_face(masker.draw(portrait, face, masker.choose(seed, name))), face) < 0.2
+
+
 def test_masked_faces_are_found_and_nine_in_ten_known_to_be_masked(portrait, face):
     masker = Masker()
     draws = [masker.choose(seed, name) for seed, name in enumerate(masker.names)]
-    # Without the suit, whose collar is taken for a larger face under one mask in 30.
-    found = [find_face(masker.draw(portrait[:256], face, draw)) for draw in draws]
+    found = [find_face(masker.draw(portrait, face, draw)) for draw in draws]
     assert max(error(each, face) for each in found) < 0.2
     assert np.mean([each.wears_mask for each in found]) >= 0.9
 
