@@ -80,6 +80,7 @@ def test_a_checkpoint_gives_the_embedding_that_it_gave(stored):
 
 
 def test_a_finished_training_run_is_exported_without_training_again(stored, cli):
+    pytest.importorskip("dlib")
     pytest.importorskip("torch")
     before = contents(stored / "training")
     options = "--detector hog --width 2 --depths 1,1,1,1 --embedding 8 --epochs 2 --batch 2 --fp32"

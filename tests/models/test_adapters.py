@@ -137,6 +137,7 @@ class Varied(nn.Module):
 
 
 def export(path, network, dynamic=False):
+    pytest.importorskip("torch", "2.9")  # the oldest whose files are read
     shapes = ({0: torch.export.Dim.DYNAMIC},) if dynamic else None
     program = torch.export.export(network, (torch.zeros(2, 3, 112, 112),), dynamic_shapes=shapes)
     torch.export.save(program, path)
@@ -250,6 +251,7 @@ def test_an_export_can_call_only_tensor_operators(tmp_path, exported, target, la
 
 
 def test_dlib_gets_the_chip_that_dlib_would_cut(portrait, face):
+    pytest.importorskip("dlib")
     dlib, model = dlib_models.library(), load_model("dlib")
     points = dlib.points([dlib.point(*map(round, point)) for point in face.landmarks])
     shape = dlib.full_object_detection(dlib.rectangle(*map(round, face.box)), points)

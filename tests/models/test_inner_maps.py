@@ -69,6 +69,8 @@ def as_xml(folder):
 
 @pytest.mark.parametrize("suffix", [".pt2", ".onnx", ".xml"])
 def test_the_maps_are_the_last_residual_sum_of_each_size(files, suffix):
+    if suffix == ".pt2":
+        pytest.importorskip("torch", "2.9")
     folder, network = files
     model = load_model(as_xml(folder) if suffix == ".xml" else folder / f"m{suffix}", "cpu", STEPS)
     with torch.no_grad():

@@ -186,10 +186,14 @@ def test_a_run_folder_loads_and_scores_in_fp32_unless_asked(saved, monkeypatch):
 
 def test_tf32_is_off_while_scoring_and_comes_back(saved):
     scorer, seen = Scorer(saved[0], torch.device("cpu")), []
-    switch = torch.backends.cudnn.conv
-    scorer.network.register_forward_hook(lambda *_: seen.append(switch.fp32_precision))
+    cudnn = torch.backends.cudnn
+
+    def is_on():
+        return cudnn.conv.fp32_precision == "tf32" if hasattr(cudnn, "conv") else cudnn.allow_tf32
+
+    scorer.network.register_forward_hook(lambda *_: seen.append(is_on()))
     scorer(FACES)
-    assert (seen, switch.fp32_precision) == (["ieee"], "tf32")
+    assert (seen, is_on()) == ([False], True)
 
 
 def test_a_compact_cbam_resnet50_fits_30_mb_and_keeps_its_weights(tmp_path):
@@ -207,7 +211,7 @@ def test_a_compact_cbam_resnet50_fits_30_mb_and_keeps_its_weights(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d: d.update(format=2), "newer maskgen"),
+        (lambda d: d.update(format=d["format"] + 1), "newer maskgen"),
         (lambda d: d["training"].update(steps=0), "untrained"),
         (lambda d: d["architecture"].update(width=256, depths=[64] * 4), "damaged"),
         (lambda d: d["architecture"].update(attention="other"), "damaged"),
