@@ -1,6 +1,6 @@
 """Time and memory as the input grows, on this machine's workers and on a Dask cluster.
 
-    python benchmarks/scale.py DATA [--records N] [--only PART...]
+    python benchmarks/scale.py DATA [--records N] [--only PART...] [--probability P]
 
 Each part runs at a tenth of its size too. A million records need 20 GB in the temporary folder.
 """
@@ -86,14 +86,17 @@ def local(source: Path, count: int, out: Path) -> None:
     report(f"records, resumed in {second[0]:.1f} s", count, first[0] + second[0], *peaks)
 
 
-def cluster(source: Path, count: int, out: Path) -> None:
+def cluster(source: Path, count: int, out: Path, probability: float) -> None:
     from distributed import Client, LocalCluster
 
     places = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **places) as dask, Client(dask) as client:
         workers = list(client.run(os.getpid).values())
-        options = "--aligned", "--scheduler", dask.scheduler_address
-        report("records on Dask", count, *watch(source, "-o", out, *options, workers=workers))
+        options = "--aligned", "--scheduler", dask.scheduler_address, "--probability", probability
+        name = "records on Dask" + (
+            f", {probability:.0%} of them masked" if probability < 1 else ""
+        )
+        report(name, count, *watch(source, "-o", out, *options, workers=workers))
 
 
 def main() -> None:
@@ -101,6 +104,7 @@ def main() -> None:
     arguments = parser(__doc__, peer=False)
     arguments.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments.add_argument("--records", type=int, default=10**6, help="the photos are a tenth")
+    arguments.add_argument("--probability", type=float, default=1, help="share to mask on Dask")
     args = arguments.parse_args()
     photos = sorted((args.data / "lfw/images").glob("*/*.jpg"))
     found = ((image, find_face(image)) for image in map(read_image, photos[::8]))
@@ -112,8 +116,10 @@ def main() -> None:
             for part in args.only:
                 if part == "folders":
                     folders(photos, count // 10, out)
+                elif part == "local":
+                    local(source, count, out)
                 else:
-                    (local if part == "local" else cluster)(source, count, out)
+                    cluster(source, count, out, args.probability)
                 shutil.rmtree(out)
 
 
