@@ -1,4 +1,4 @@
-"""Train the bundled CBAM-ResNet50, from sources that allow redistribution.
+"""Distil a whole-face CBAM-ResNet50, from sources that allow redistribution.
 
     python recipes/reference_model.py FAIRFACE --teacher TEACHER.xml -o RUN
 
@@ -28,7 +28,8 @@ OPTIONS = """
 --width 32 --crop none --trim 24,10 --resample 128 --flatten
 --inner-maps 1 --blend 0.7 --pairwise 0.3
 --mask-probability 0.6 --both-looks --face-jitter 0.16 --distort
---optimizer muon --weight-decay 0.05 --schedule cosine --batch-size 512 --epochs 150 --holdout 0
+--optimizer muon --lr 0.02 --weight-decay 0.03 --schedule cosine
+--batch-size 512 --epochs 150 --holdout 0
 """
 WHITENING_FACES = 4000
 

@@ -34,6 +34,7 @@ def warm_up(bench: Bench) -> None:
     """Let both tools compile their modules."""
     apply(bench, copy_photos(bench.photos[:300], bench.new()))
     time_peer(bench.peer, copy_photos(bench.photos[:1], bench.new()))
+    timed([*MASKGEN, "cam", bench.photos[0], "-o", bench.new().with_suffix(".png")])  # and torch
 
 
 def peer_on(bench: Bench, folder: Path) -> tuple[float, str]:
