@@ -1,4 +1,4 @@
-"""Print the tables of docs/model-card.md: the bundled recogniser beside its teacher."""
+"""Score the bundled recogniser, or another, beside Intel's, and compare them by FairFace group."""
 
 import tempfile
 from collections import defaultdict
@@ -59,12 +59,14 @@ def agreement(student: Embedder, teacher: Embedder, sets: Path) -> None:
             for group in (0, "All"), (1, label["race"]), (2, label["gender"]), (3, age):
                 groups[group].append(len(vectors))
             vectors.append([m(view.framed(m.size, m.points)[None])[0] for m, view in views])
-    units = np.array(vectors)
-    units /= np.linalg.norm(units, axis=2, keepdims=True)
-    table(f"FairFace `val`, {len(units):,} of {len(photos):,} found", "Faces", "Bare", "Masked")
+    units = [
+        v / np.linalg.norm(v, axis=1, keepdims=True)
+        for v in map(np.array, zip(*vectors, strict=True))
+    ]
+    table(f"FairFace `val`, {len(vectors):,} of {len(photos):,} found", "Faces", "Bare", "Masked")
     for (_, name), members in sorted(groups.items()):
         pairs = np.triu_indices(len(members), 1)
-        scores = [(each @ each.T)[pairs] for each in units[members].swapaxes(0, 1)]
+        scores = [(each[members] @ each[members].T)[pairs] for each in units]
         row(name, f"{len(members):,}", *(f"{value:.2f}" for value in np.corrcoef(scores)[0, 1:]))
 
 
