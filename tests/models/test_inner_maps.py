@@ -10,6 +10,8 @@ torch = pytest.importorskip("torch")
 nn = torch.nn
 
 from maskgen import MaskgenError  # noqa: E402
+from maskgen.models.adapters.inner_maps import traced  # noqa: E402
+from maskgen.models.adapters.openvino_graph import Graph  # noqa: E402
 from maskgen.recognition import Preprocessing, load_model  # noqa: E402
 
 STEPS = Preprocessing(mean=(100, 110, 120), std=(50, 60, 70), channels="bgr")
@@ -77,6 +79,9 @@ def test_the_maps_are_the_last_residual_sum_of_each_size(files, suffix):
         expected = network.outputs(torch.from_numpy(STEPS.apply(FACES)))
         found = model.layers(torch.from_numpy(FACES).permute(0, 3, 1, 2).float())
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+    if suffix == ".xml":  # as a GPU runs it
+        found = traced(Graph(folder / "m.xml"), torch.from_numpy(STEPS.apply(FACES)))
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
 def test_a_layer_that_only_openvino_runs_is_named(files, tmp_path):
@@ -85,14 +90,17 @@ def test_a_layer_that_only_openvino_runs_is_named(files, tmp_path):
     (tmp_path / "m.bin").write_bytes(xml.with_suffix(".bin").read_bytes())
     model = load_model(tmp_path / "m.xml", "cpu", replace(STEPS, channels="rgb"))
     assert model(FACES).shape == (3, 5)
+    assert len(model.layers(torch.zeros(1, 3, 32, 32))) == 3  # on the CPU, OpenVINO runs it
     with pytest.raises(MaskgenError, match="has a Tanh layer"):
-        model.layers(torch.zeros(1, 3, 32, 32))
+        Graph(tmp_path / "m.xml")
 
 
 def test_torch_runs_intels_recogniser_as_openvino_does(data):
     openvino_or_skip()
-    model = load_model(data / "models" / "face-reidentification-retail-0095.xml", "cpu")
+    model = load_model(path := data / "models" / "face-reidentification-retail-0095.xml", "cpu")
     faces = np.kron(FACES, np.ones((1, 4, 4, 1), np.uint8))
-    embeddings, *maps = model.layers(torch.from_numpy(faces).permute(0, 3, 1, 2).float())
+    batch = torch.from_numpy(faces).permute(0, 3, 1, 2).float()
+    embeddings, *maps = outputs = model.layers(batch)
     np.testing.assert_allclose(embeddings.flatten(1), model(faces), atol=1e-3)
     assert [each.shape[1:] for each in maps] == [(64, 32, 32), (128, 16, 16), (128, 8, 8)]
+    torch.testing.assert_close(traced(Graph(path), batch.flip(1)), outputs, atol=1e-3, rtol=1e-3)

@@ -1,9 +1,11 @@
 """A network's inner maps: at each resolution, the output of its last residual block."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from maskgen.errors import require
 
@@ -51,3 +53,26 @@ def onnx_with_maps(path: Path) -> bytes:
     del graph.output[1:]
     graph.output.extend(last.values())
     return bytes(model.SerializeToString())
+
+
+def show_openvino_maps(model: Any) -> None:
+    """Make an OpenVINO model's outputs its first one, followed by its inner maps."""
+    last = {}
+    for node in model.get_ordered_ops():
+        if node.get_type_name() == "Add":
+            shapes = [tuple(each.partial_shape.get_min_shape()) for each in node.input_values()]
+            if _is_residual(shapes):
+                last[shapes[0][3]] = node.output(0)
+    for result in model.get_results()[1:]:
+        model.remove_result(result)
+    model.add_outputs(list(last.values()))
+
+
+def in_steps(
+    run: Callable[[Any], Iterable[Any]], faces: Any, step: int | None, mapper: Any = map
+) -> list[Any]:
+    """Apply to a tensor a function of arrays, which takes `step` faces or any number."""
+    batch, step = faces.cpu().contiguous().numpy(), step or len(faces)
+    whole = np.resize(batch, (-(-len(batch) // step), step, *batch.shape[1:]))
+    outputs = zip(*mapper(run, whole), strict=True)
+    return [faces.new_tensor(np.concatenate(each)[: len(batch)]) for each in outputs]

@@ -102,11 +102,12 @@ def load_onnx(path: Path, device: str, overrides: Preprocessing) -> Embedder:
         return start(cores, onnx_with_maps(path))
 
     def layers(faces: Any) -> list[Any]:
-        batch = faces.cpu().contiguous().numpy().astype(_TYPES[inputs[0].type], copy=False)
-        step = shape[0] or len(batch)
-        whole = np.resize(batch, (-(-len(batch) // step), step, *batch.shape[1:]))
-        outputs = zip(*(opened().run(None, {inputs[0].name: part}) for part in whole), strict=True)
-        return [faces.new_tensor(np.concatenate(each)[: len(batch)]) for each in outputs]
+        from maskgen.models.adapters.inner_maps import in_steps
+
+        name, dtype = inputs[0].name, _TYPES[inputs[0].type]
+        return in_steps(
+            lambda part: opened().run(None, {name: part.astype(dtype)}), faces, shape[0]
+        )
 
     mapper = ThreadPoolExecutor(cores).map if pooled else map
     return wrap_network(path, run, shape, overrides, chosen, mapper, bool(rest), layers)

@@ -1,4 +1,4 @@
-"""Run an OpenVINO model's graph in torch, which can use a GPU and shows the inner maps."""
+"""Run an OpenVINO model's graph in torch, which can use a GPU."""
 
 import graphlib
 import math
@@ -108,8 +108,8 @@ class Graph:
 
     def _refusal(self, layer: str) -> MaskgenError:
         return MaskgenError(
-            f"{self.path} has {layer}, which only OpenVINO runs: use it on the CPU, without "
-            "--inner-maps and --blend, or give the model as ONNX"
+            f"{self.path} has {layer}, which only OpenVINO runs: use --device cpu, "
+            "or give the model as ONNX"
         )
 
     @torch.inference_mode()

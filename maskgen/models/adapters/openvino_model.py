@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -34,13 +35,24 @@ def load_openvino(path: Path, device: str, overrides: Preprocessing) -> Embedder
 
         return Graph(path)
 
+    @cache
+    def opened() -> Callable[[Any], list[Any]]:
+        from maskgen.models.adapters.inner_maps import in_steps, torch
+
+        threads = torch.get_num_threads()  # under torchrun, this process's share
+        run, shape = _compile(path, threads, maps=True)
+        return partial(in_steps, run, step=shape[0], mapper=ThreadPoolExecutor(threads).map)
+
     def layers(faces: Any) -> list[Any]:
         from maskgen.models.adapters.inner_maps import traced
 
-        return traced(graph(), faces)
+        return opened()(faces) if faces.device.type == "cpu" else traced(graph(), faces)
+
+    def first(batch: Array) -> Array:
+        return outputs(batch)[0]
 
     if device in ("auto", "cpu"):
-        device, (run, shape) = "cpu", _compile(path)
+        device, run, (outputs, shape) = "cpu", first, _compile(path, usable_cores())
     else:
         run, shape = partial(graph().run, device=pick_device(device)), graph().shape
     intel = _INTEL in path.name or _INTEL.encode() in path.read_bytes()
@@ -53,20 +65,28 @@ def load_openvino(path: Path, device: str, overrides: Preprocessing) -> Embedder
     return replace(embedder, preprocessing=line, points=_INTEL_POINTS * embedder.size)
 
 
-def _compile(path: Path) -> tuple[Callable[[Array], Array], list[int | None]]:
+def _compile(
+    path: Path, threads: int, maps: bool = False
+) -> tuple[Callable[[Array], list[Array]], list[int | None]]:
     """Return the model as OpenVINO runs it on the CPU, and the shape of its input."""
     core, weights = _import().Core(), path.with_suffix(".bin")
-    options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": usable_cores()}
+    options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
     try:
         model = core.read_model(path.read_bytes(), weights.read_bytes())
-        request = core.compile_model(model, "CPU", options).create_infer_request()
+        if maps:
+            from maskgen.models.adapters.inner_maps import show_openvino_maps
+
+            show_openvino_maps(model)
+            if model.input().partial_shape[0].is_static:  # each thread takes faces of its own
+                options["NUM_STREAMS"] = threads
+        compiled = core.compile_model(model, "CPU", options)
     except (OSError, RuntimeError) as error:
         cause = str(error).strip().rpartition("\n")[2][:200]
         raise MaskgenError(f"OpenVINO cannot load {path} with {weights.name}: {cause}") from error
     if len(model.inputs) != 1:
         raise MaskgenError(f"{path} must take one input, a batch of images")
     shape = [side.get_length() if side.is_static else None for side in model.input().partial_shape]
-    return lambda batch: np.array(request.infer([batch])[0]), shape
+    return lambda batch: [*compiled.create_infer_request().infer([batch]).values()], shape
 
 
 def _import() -> ModuleType:
