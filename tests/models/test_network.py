@@ -65,6 +65,39 @@ def test_cbam_follows_equations_1_to_3():
     np.testing.assert_allclose(module(features), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_cbams_own_backward_pass_agrees_with_finite_differences(layout):
+    module = CBAM(32).double()
+    features = torch.randn(2, 32, 3, 2).double().contiguous(memory_format=layout).requires_grad_()
+    torch.testing.assert_close(module.eval()(features), module.train()(features))
+    weights = torch.randn_like(features)
+
+    def loss():
+        return (module(features) * weights).sum()
+
+    inputs = [features, *module.parameters()]
+    for tensor, gradient in zip(inputs, torch.autograd.grad(loss(), inputs), strict=True):
+        nudge, sides = 1e-7 * torch.randn_like(tensor), []
+        with torch.no_grad():
+            for sign in 1, -2:
+                tensor += sign * nudge
+                sides.append(loss())
+            tensor += nudge
+        slope = (sides[0] - sides[1]) / 2
+        torch.testing.assert_close(slope, (gradient * nudge).sum(), rtol=1e-5, atol=0)
+
+
+def test_cbam_learns_in_bf16():
+    module, features = CBAM(32), torch.randn(2, 32, 3, 2, dtype=torch.bfloat16, requires_grad=True)
+    gradients = []
+    for training in True, False:
+        with torch.autocast("cpu", torch.bfloat16):
+            loss = module.train(training)(features).float().square().sum()
+        gradients.append(torch.autograd.grad(loss, [features, *module.parameters()]))
+    for ours, autograds in zip(*gradients, strict=True):
+        assert (ours - autograds).norm() < 0.05 * autograds.norm()
+
+
 def test_a_block_adds_its_input_to_the_refined_features_as_in_figure_4():
     block, x = stirred(Block(32, 8, 1, "cbam")), torch.randn(1, 32, 6, 6)
     g = block.bn3(block.conv3(block.bn2(block.conv2(block.bn1(block.conv1(x)).relu())).relu()))

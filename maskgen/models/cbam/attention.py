@@ -1,6 +1,7 @@
 """Attention modules. Each maps (N, C, H, W) features to features of the same shape."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -31,6 +32,38 @@ def _mean(cells: Tensor, axes: tuple[int, ...]) -> Tensor:
     return cells.sum(axes) / math.prod(cells.shape[axis] for axis in axes)
 
 
+class _Gate(torch.autograd.Function):
+    """Multiply (N, cells, C) by gates that a small network makes of its means and peaks.
+
+    Left to autograd, each pooling's gradient would be a further copy of the maps, which is slow
+    on a CPU. Here all are added into one.
+    """
+
+    @staticmethod
+    def forward(context: Any, cells: Tensor, axis: int, gates: Any, *weights: Tensor) -> Tensor:
+        if axis == 2:
+            peaks, places = cells.max(2)
+        else:  # far faster than `max` across cells
+            peaks, places = nn.functional.max_pool2d(
+                _maps(cells[:, None]), (1, cells.shape[1]), return_indices=True
+            )
+        pooled = torch.stack([_mean(cells, (axis,)), peaks.flatten(1)]).requires_grad_()
+        with torch.enable_grad():
+            gate = gates(pooled).unsqueeze(axis)
+        context.axis, context.inputs, context.gate = axis, (pooled, *weights), gate
+        context.save_for_backward(cells, places.flatten(1))
+        return cells * gate
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Any:
+        (cells, places), axis, gate = context.saved_tensors, context.axis, context.gate
+        result = gradients[0] * cells
+        pooled, *weights = torch.autograd.grad(gate, context.inputs, result.sum(axis, True))
+        means, peaks = pooled.unsqueeze(axis + 1)
+        torch.addcmul(means / cells.shape[axis], gradients[0], gate, out=result)
+        return result.scatter_add_(axis, places.unsqueeze(axis), peaks), None, None, *weights
+
+
 class Attention(nn.Module):
     """No attention, and the base of the modules that have some."""
 
@@ -58,15 +91,32 @@ class CBAM(Attention):
 
     def forward(self, features: Tensor) -> Tensor:
         cells = _cells(features)
+        learning = self.training and all(t.requires_grad for t in (cells, *self.parameters()))
+        if learning and torch.is_grad_enabled() and cells.device.type == "cpu":
+            return self._thrifty(cells)
         # The gradient of `amax` is slow, so it serves only where none is needed.
         peaks = nn.functional.max_pool2d(features, [*map(int, features.shape[2:])]).flatten(1)
         pooled = torch.stack([_mean(cells, (1, 2)), peaks])
-        average, peak = self.channel(pooled)  # added by hand: CUDA's autocast sums in fp32
-        cells = cells * (average + peak).sigmoid()[:, None, None]
+        cells = cells * self._channel_gates(pooled)[:, None, None]
         peaks = cells.max(3).values if cells.requires_grad else cells.amax(3)
-        pooled = torch.stack([_mean(cells, (3,)), peaks], dim=1)
-        gate = self.spatial(pooled).sigmoid()[:, 0, :, :, None]
+        gate = self._cell_gates(torch.stack([_mean(cells, (3,)), peaks]))[..., None]
         return _maps(cells * gate if torch.is_grad_enabled() else cells.mul_(gate))
+
+    def _channel_gates(self, pooled: Tensor) -> Tensor:
+        average, peak = self.channel(pooled)  # added by hand: CUDA's autocast sums in fp32
+        return (average + peak).sigmoid()
+
+    def _cell_gates(self, pooled: Tensor) -> Tensor:
+        return self.spatial(pooled.transpose(0, 1)).sigmoid()[:, 0]
+
+    def _thrifty(self, cells: Tensor) -> Tensor:
+        """The same result, with a backward pass that moves less memory."""
+
+        def cell_gates(pooled: Tensor) -> Tensor:
+            return self._cell_gates(pooled.unflatten(2, cells.shape[1:3])).flatten(1)
+
+        rows = _Gate.apply(cells.flatten(1, 2), 1, self._channel_gates, *self.channel.parameters())
+        return _maps(_Gate.apply(rows, 2, cell_gates, self.spatial.weight).view(cells.shape))
 
     def flatten(self) -> float:
         _zero(self.channel[-1], self.spatial)
