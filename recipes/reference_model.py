@@ -25,11 +25,10 @@ from maskgen.recognition.training.crops import INDEX, Crops
 # FairFace's pictures cover only the trimmed part of an ArcFace crop. Untrimmed, the network would
 # learn on black borders, and then meet hair and background there.
 OPTIONS = """
---width 32 --crop none --trim 24,10 --resample 128 --flatten
---inner-maps 1 --blend 0.7 --pairwise 0.3
---mask-probability 0.6 --both-looks --face-jitter 0.16 --distort
---optimizer muon --lr 0.02 --weight-decay 0.03 --schedule cosine
---batch-size 512 --epochs 150 --holdout 0
+--width 32 --crop none --trim 24,16 --resample 96 --flatten
+--inner-maps 3 --blend 0.5 --mask-probability 0.5 --both-looks --face-jitter 0.16 --distort
+--optimizer muon --lr 0.02 --weight-decay 0.04 --schedule cosine
+--batch-size 64 --epochs 60 --holdout 0
 """
 WHITENING_FACES = 4000
 

@@ -24,7 +24,7 @@ from maskgen.recognition.training.cache import cached_crops  # noqa: E402
 from maskgen.recognition.training.distil.blend import blend  # noqa: E402
 from maskgen.recognition.training.distil.live import LiveTeacher  # noqa: E402
 from maskgen.recognition.training.learner import Learner  # noqa: E402
-from maskgen.recognition.training.muon import orthogonal  # noqa: E402
+from maskgen.recognition.training.muon import Muon, orthogonal  # noqa: E402
 from maskgen.recognition.training.samples import Samples  # noqa: E402
 
 WHOLE = replace(TINY, crop=None)
@@ -70,6 +70,7 @@ def test_each_cell_learns_the_teachers_map_at_its_own_place(crops):
     live = LiveTeacher(model, LIVE, crops, CPU)
     stack = torch.zeros(1, 7, 112, 112)
     stack[0, 3], stack[0, 4] = torch.arange(112.0), torch.arange(112.0)[:, None]
+    _, _, *bare = live(stack, torch.zeros(1, 68, 2))
     stack[0, 6, 70:] = 255
     _, _, *inner = live(stack, torch.zeros(1, 68, 2), progress=0.5)
     for stage, (mean, scale) in enumerate(live.scales, 1):
@@ -78,7 +79,10 @@ def test_each_cell_learns_the_teachers_map_at_its_own_place(crops):
         assert maps.shape[2:] == Network(STUDENT).maps(stack[:, :3])[stage - 1].shape[2:]
         np.testing.assert_allclose(maps[0, 0, 0], columns, atol=0.01)
         np.testing.assert_allclose(maps[0, 1, :-1, 0], rows[:-1], atol=0.01)
-        assert weights[rows < 60].min() == 0.5 and weights[rows > 80].max() < 0.051
+        whole = bare[2 * stage - 1][0, 0]
+        torch.testing.assert_close(weights[rows < 60], 0.5 * whole[rows < 60])
+        torch.testing.assert_close(weights[rows > 80], 0.05 * whole[rows > 80])
+        assert whole.mean() == pytest.approx(1, abs=0.02) and whole[0, 0] < 0.5 < 2 < whole.max()
 
 
 def test_a_teacher_without_maps_can_blend_but_not_show_them(crops):
@@ -118,6 +122,18 @@ def test_muons_step_keeps_the_singular_vectors_and_evens_out_the_values(shape):
     values = middle.diagonal(dim1=1, dim2=2)
     torch.testing.assert_close(middle, torch.diag_embed(values), atol=1e-4, rtol=0)
     assert values.min() > 0.6 and values.max() < 1.25
+
+
+def test_a_large_matrix_adds_up_small_batches_before_it_steps():
+    gradients = torch.randn(4, 8, 12, generator=torch.Generator().manual_seed(0))
+    small, large = (torch.ones(rows, 12, requires_grad=True) for rows in (2, 8))
+    optimizer = Muon([small, large], [torch.ones(1)], 0.1, weight_decay=0.5, momentum=0, batch=2)
+    for gradient in gradients:
+        assert (large == 1).all()
+        before, small.grad, large.grad = small.clone(), gradient[:2], gradient
+        optimizer.step()
+        torch.testing.assert_close(small, 0.95 * before - 0.1 * orthogonal(gradient[None, :2])[0])
+    torch.testing.assert_close(large, 0.95**4 - 0.2 * orthogonal(gradients.sum(0, True))[0])
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])

@@ -133,7 +133,7 @@ class Trainer:
         if settings.optimizer == "muon":
             matrices = [each for each in self.learner.network.parameters() if each.ndim > 1]
             rest = [each for each in parameters if all(each is not other for other in matrices)]
-            return Muon(matrices, rest, momentum=settings.momentum, **shared)
+            return Muon(matrices, rest, momentum=settings.momentum, batch=self.batch, **shared)
         # Fused SGD keeps an unset momentum if the scaler skips the first step, as it often does.
         unsafe = settings.optimizer == "sgd" and self.scaler.is_enabled()
         shared["fused"] = None if unsafe or self.processes.device.type == "mps" else True

@@ -1,5 +1,6 @@
 """The Muon optimiser (Jordan et al., 2024)."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -16,6 +17,9 @@ class Muon(torch.optim.Optimizer):
 
     The `rest` follow Adam, without decay. torch's own Muon takes no convolutions, and works in
     bf16, which most CPUs only emulate.
+
+    Orthogonalising costs more the longer a matrix's shorter side is. So where a `batch` has fewer
+    faces than that side, the matrix adds up several gradients and then takes a longer step.
     """
 
     def __init__(
@@ -25,7 +29,9 @@ class Muon(torch.optim.Optimizer):
         lr: float,
         weight_decay: float,
         momentum: float,
+        batch: int,
     ) -> None:
+        self.batch = batch
         groups = [{"params": list(matrices)}, {"params": list(rest)}]
         super().__init__(groups, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
 
@@ -53,12 +59,19 @@ class Muon(torch.optim.Optimizer):
                 alike[weight.shape].append(weight)
         for weights in alike.values():
             gradients, state = torch.stack([w.grad for w in weights]), self.state[weights[0]]
-            if not state:
+            if "mean" not in state:
                 state["mean"] = torch.zeros_like(gradients)
+            period = math.ceil(min(len(weights[0]), weights[0][0].numel()) / self.batch)
+            if "sum" in state:
+                gradients += state.pop("sum")
+            state["count"] = state.get("count", 0) + 1
+            if state["count"] % period:
+                state["sum"] = gradients
+                continue
             state["mean"].lerp_(gradients, 1 - group["momentum"])
             steps = orthogonal(gradients.lerp(state["mean"], group["momentum"]).flatten(2))
-            moved = torch.stack(weights).mul_(1 - group["lr"] * group["weight_decay"])
-            moved.sub_(steps.reshape(moved.shape), alpha=group["lr"])
+            moved = torch.stack(weights).mul_((1 - group["lr"] * group["weight_decay"]) ** period)
+            moved.sub_(steps.reshape(moved.shape), alpha=group["lr"] * math.sqrt(period))
             torch._foreach_copy_(weights, moved.unbind())
 
 

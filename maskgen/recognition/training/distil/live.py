@@ -23,6 +23,7 @@ STAGES = (1, 2, 3)
 """The student's stages that learn the teacher's inner maps."""
 _MEASURED, _BATCH = 2048, 64  # the faces that give the means and the spreads
 _HIDDEN = 0.1  # the weight of a cell under a mask
+_MIDDLE, _REACH = (56, 62), 24  # of the bell, in an aligned face, within which cells count most
 
 
 class LiveTeacher:
@@ -42,7 +43,7 @@ class LiveTeacher:
         self.frame = self._grid(frame, (SIZE, SIZE))
 
         chosen = np.random.default_rng(0).permutation(len(crops))[:_MEASURED]
-        self.grids: list[tuple[int, Tensor]] = []
+        self.grids: list[tuple[int, Tensor, Tensor]] = []
         embeddings, moments = [], []
         for start in range(0, len(chosen), _BATCH):
             pixels = np.stack([crops.pixels(index) for index in chosen[start : start + _BATCH]])
@@ -62,8 +63,8 @@ class LiveTeacher:
         """Turn pixels of a picture of this width and height into what `grid_sample` takes."""
         return torch.tensor(places * 2 / np.subtract(size, 1) - 1).float().to(self.device)
 
-    def _match(self, stage: int, maps: list[Tensor]) -> tuple[int, Tensor]:
-        """Choose the map whose cells are most like a stage's in size, and find them in it."""
+    def _match(self, stage: int, maps: list[Tensor]) -> tuple[int, Tensor, Tensor]:
+        """Choose the map whose cells are most like a stage's in size. Find them, and weigh them."""
         if not maps:
             raise MaskgenError(
                 f"the teacher {self.model.name} shows no residual blocks: drop --inner-maps"
@@ -73,10 +74,13 @@ class LiveTeacher:
         pitch = np.ptp(places[0, :, 0]) / (len(columns) - 1)
         strides = [self.model.size[0] / each.shape[3] for each in maps]
         best = min(range(len(maps)), key=lambda n: abs(math.log(strides[n] / pitch)))
-        return best, self._grid(places / strides[best], maps[best].shape[:1:-1])
+        grid = self._grid(places / strides[best], maps[best].shape[:1:-1])
+        squares = (columns - _MIDDLE[0]) ** 2 + (rows[:, None] - _MIDDLE[1]) ** 2
+        bell = grid.new_tensor(np.exp(-squares / (2 * _REACH**2)))
+        return best, grid, bell / bell.mean() * (grid.abs().amax(2) <= 1.05)
 
     def _placed(self, maps: list[Tensor]) -> list[Tensor]:
-        return [_sample(maps[number].float(), grid) for number, grid in self.grids]
+        return [_sample(maps[number].float(), grid) for number, grid, _ in self.grids]
 
     @torch.no_grad()
     def _run(self, bare: Tensor) -> list[Tensor]:
@@ -106,10 +110,10 @@ class LiveTeacher:
         lesson = [seen.contiguous(memory_format=self.layout), vectors - self.mean]
         hidden = functional.avg_pool2d(opacity / 255, 9, 1, 4, count_include_pad=False)
         hidden = _sample(hidden, self.frame)
-        for placed, (mean, scale), (_, grid) in zip(
+        for placed, (mean, scale), (_, grid, bell) in zip(
             self._placed(maps), self.scales, self.grids, strict=True
         ):
-            weights = (1 - (1 - _HIDDEN) * _sample(hidden, grid)) * (grid.abs().amax(2) <= 1.05)
+            weights = (1 - (1 - _HIDDEN) * _sample(hidden, grid)) * bell
             lesson += [(placed - mean) * scale, weights * (settings.inner_maps * (1 - progress))]
         return lesson
 
