@@ -11,16 +11,18 @@ import argparse
 import shlex
 import subprocess
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import torch
 from whitening import whiten
 
-from maskgen import RandomMask
+from maskgen import MaskSettings, RandomMask
 from maskgen.models.cbam import checkpoint
 from maskgen.recognition import load_model
 from maskgen.recognition.training.crops import INDEX, Crops
+from maskgen.settings import LOOKS
 
 # FairFace's pictures cover only the trimmed part of an ArcFace crop. Untrimmed, the network would
 # learn on black borders, and then meet hair and background there.
@@ -30,18 +32,21 @@ OPTIONS = """
 --optimizer muon --lr 0.02 --weight-decay 0.04 --schedule cosine
 --batch-size 64 --epochs 60 --holdout 0
 """
-WHITENING_FACES = 4000
+WHITENING_FACES = 2000
 
 
-def finish(run: Path) -> None:
-    """Whiten the embedding on training faces, half of them masked, and store it compactly."""
-    (index,) = run.glob(f".maskgen/crops-*/{INDEX}")
-    crops, transform = Crops(index.parent), RandomMask(seed=0)
+def finish(run: Path, cache: Path) -> None:
+    """Whiten the embedding on training faces, bare and masked, and store it compactly."""
+    (index,) = cache.glob(f"crops-*/{INDEX}")
+    crops = Crops(index.parent)
+    looks = cycle([RandomMask(1, MaskSettings(look=look), seed=0) for look in LOOKS])
     chosen = np.random.default_rng(0).permutation(len(crops))[:WHITENING_FACES]
-    faces = np.stack([transform(crops.pixels(face), crops.face(face)) for face in chosen])
+    bare = [crops.pixels(face) for face in chosen]
+    masked = [next(looks)(crops.pixels(face), crops.face(face)) for face in chosen]
     trained = run / "model.safetensors"  # the folder may be named like the bundled model
     network, record = checkpoint.load(trained)
-    whiten(network, torch.tensor(load_model(trained)(faces)))
+    model = load_model(trained)
+    whiten(network, *(torch.tensor(model(np.stack(faces))) for faces in (bare, masked)))
     checkpoint.save(run / "reference.safetensors", network, record, compact=True)
 
 
@@ -50,13 +55,14 @@ def main() -> None:
     parser.add_argument("fairface")
     parser.add_argument("--teacher", required=True)
     parser.add_argument("--out", "-o", required=True)
+    parser.add_argument("--cache", help="a folder for the aligned faces, which stages can share")
     args, overrides = parser.parse_known_args()
     words = ["train", args.fairface, "--teacher", args.teacher, "-o", args.out]
-    words += [*OPTIONS.split(), *overrides]
+    words += [*OPTIONS.split(), *overrides, *(["--cache", args.cache] if args.cache else [])]
     print("maskgen", shlex.join(words), flush=True)
     if status := subprocess.run([sys.executable, "-m", "maskgen", *words]).returncode:
         sys.exit(status)
-    finish(Path(args.out))
+    finish(Path(args.out), Path(args.cache or Path(args.out, ".maskgen")))
 
 
 if __name__ == "__main__":

@@ -5,15 +5,18 @@ from torch import Tensor
 
 from maskgen.models.cbam.network import Network
 
-SHRINKAGE = 1.0  # of the mean variance, added in every direction: the weakest hold mostly noise
+SHRINKAGE = 3.0  # of the mean variance, added in every direction: the weakest hold mostly noise
+MASKS = 3.0  # how much more a direction is damped for the variance that masks cause in it
 
 
 @torch.no_grad()
-def whiten(network: Network, embeddings: Tensor) -> None:
-    """Centre and partly whiten the network's output, given a sample of it. No layer is added."""
+def whiten(network: Network, bare: Tensor, masked: Tensor) -> None:
+    """Centre and partly whiten the network's output, given that of some faces, in place."""
     linear, norm = network.embedding
-    variances, axes = torch.linalg.eigh(embeddings.T.cov())
-    mix = axes * (variances + SHRINKAGE * variances.mean()).rsqrt() @ axes.T
+    embeddings, shifts = torch.cat([bare, masked]), bare - masked
+    spread = embeddings.T.cov()
+    variances, axes = torch.linalg.eigh(spread + MASKS * shifts.T @ shifts / len(embeddings))
+    mix = axes * (variances + SHRINKAGE * spread.diag().mean()).rsqrt() @ axes.T
     scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
     centre = scale * norm.running_mean - norm.bias + embeddings.mean(0)
     linear.weight.copy_(mix * scale @ linear.weight)

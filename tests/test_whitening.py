@@ -23,9 +23,11 @@ def test_whitening_equals_the_inverse_root_of_the_shrunk_covariance():
     before = network.embedding(features)
 
     recipe = runpy.run_path(str(Path(__file__).parents[1] / "recipes" / "whitening.py"))
-    recipe["whiten"](network, before)
+    recipe["whiten"](network, before[:100], before[100:])
 
-    covariance = np.cov(before.numpy().T)
-    root = linalg.sqrtm(covariance + np.eye(6) * np.trace(covariance) / 6)
+    covariance, pairs = np.cov(before.numpy().T), before.numpy().reshape(2, 100, 6)
+    within = np.mean([np.cov(pairs[:, face].T) for face in range(100)], axis=0)
+    floor = recipe["SHRINKAGE"] * np.eye(6) * np.trace(covariance) / 6
+    root = linalg.sqrtm(covariance + recipe["MASKS"] * within + floor)
     expected = (before - before.mean(0)).numpy() @ np.linalg.inv(root)
     np.testing.assert_allclose(network.embedding(features), expected, atol=1e-3)

@@ -47,7 +47,7 @@ def _parse_crop(context: click.Context, _: Any, text: str) -> float | None:
 )
 @click.option("--teacher", metavar="MODEL", help="Learn this model's embeddings, with no labels.")
 @click.option(
-    "--inner-maps", default=0.0, help="Weight of a loss on the teacher's inner maps, such as 1."
+    "--inner-maps", default=0.0, help="Weight of a loss on the teacher's inner maps, such as 3."
 )
 @click.option("--blend", default=0.0, help="Share of faces to morph into new ones, for a teacher.")
 @click.option(

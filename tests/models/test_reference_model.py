@@ -16,7 +16,8 @@ from maskgen.recognition import load_model
 
 def test_it_is_a_whole_trained_cbam_resnet50_of_at_most_30_mb():
     stored = checkpoint_file.read(REFERENCE_FILE, "np")
-    assert stored.architecture.name == "CBAM-ResNet50" and stored.training["finished"]
+    assert stored.architecture.name == "CBAM-ResNet50 of width 32" and stored.training["finished"]
+    assert stored.architecture.crop is None
     assert REFERENCE_FILE.stat().st_size <= 30e6
 
 
@@ -42,6 +43,13 @@ def test_it_is_the_default_and_the_results_say_what_it_is(tmp_path, missing):
         assert "small reference model" in text and "--model FILE" in text
 
 
+def test_it_sees_the_lower_face(portrait, face):
+    faces = np.stack([align(portrait, face.five_points)] * 2)
+    faces[1, 80:] = faces[1, 80:, ::-1] // 2
+    whole, changed = load_model()(faces)
+    assert whole @ changed < 0.99 * np.linalg.norm(whole) * np.linalg.norm(changed)
+
+
 def test_cam_and_training_can_start_from_it(tmp_path, cli):
     pytest.importorskip("torch")
     from maskgen.models.cbam import checkpoint
@@ -53,10 +61,10 @@ def test_cam_and_training_can_start_from_it(tmp_path, cli):
     assert [cli(*command, *more).exit_code for more in ([], ["--overwrite"], [])] == [2, 0, 0]
     assert "cannot see inside" in cli(*command, "--model", "dlib").output
     assert cli("cam", sample_portrait(), "--model", tmp_path / "absent").exit_code == 2
-    checkpoint.initialise(network := Network(Architecture()), "reference")
+    checkpoint.initialise(network := Network(Architecture(width=32)), "reference")
     assert network.conv1.weight.equal(checkpoint.load(REFERENCE_FILE)[0].conv1.weight)
 
 
 def test_it_tells_people_apart_on_the_published_mlfw(data):
     result = evaluate_pairs(data / "mlfw", load_model(), data / "mlfw/pairs_1000.txt")
-    assert result.accuracy > 60  # chance is 50
+    assert result.accuracy > 70  # chance is 50
