@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -143,6 +144,21 @@ def test_an_openvino_model_runs_without_telemetry(xml):
     xml.with_suffix(".bin").unlink()
     with pytest.raises(MaskgenError, match=r"m\.bin"):
         load_model(xml)
+
+
+def test_signals_still_arrive_once_openvino_models_are_freed(xml):
+    program = """
+import gc, signal, sys
+from maskgen.models.registry import load_model
+
+models = [load_model(sys.argv[1]) for _ in range(2)]
+while models:
+    del models[0]
+    gc.collect()
+signal.signal(signal.SIGINT, lambda *_: print("heard"))
+signal.raise_signal(signal.SIGINT)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program, xml], text=True) == "heard\n"
 
 
 def test_intels_recogniser_gets_its_own_framing_under_any_name(xml, data):

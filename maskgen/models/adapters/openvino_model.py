@@ -69,7 +69,7 @@ def _compile(
     path: Path, threads: int, maps: bool = False
 ) -> tuple[Callable[[Array], list[Array]], list[int | None]]:
     """Return the model as OpenVINO runs it on the CPU, and the shape of its input."""
-    core, weights = _import().Core(), path.with_suffix(".bin")
+    core, weights = _core(), path.with_suffix(".bin")
     options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
     try:
         model = core.read_model(path.read_bytes(), weights.read_bytes())
@@ -87,6 +87,16 @@ def _compile(
         raise MaskgenError(f"{path} must take one input, a batch of images")
     shape = [side.get_length() if side.is_static else None for side in model.input().partial_shape]
     return lambda batch: [*compiled.create_infer_request().infer([batch]).values()], shape
+
+
+@cache
+def _core() -> Any:
+    """Return the process's one `Core`.
+
+    Each swaps in a signal stack of its own. Freed out of order, they leave a freed one in use, and
+    the next Ctrl-C or finished child process is then a segmentation fault.
+    """
+    return _import().Core()
 
 
 def _import() -> ModuleType:
