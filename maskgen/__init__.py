@@ -5,6 +5,7 @@
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from maskgen.errors import MaskgenError, NoFaceError
@@ -31,6 +32,9 @@ if TYPE_CHECKING:
     from maskgen.models.embedder import Embedder
 
 __version__ = "0.3.0"
+
+# Or ONNX Runtime, from 1.29, stores an identifier of the machine and reports each use to Microsoft.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = [
     "ApplySettings", "BuildSettings", "Built", "Coverage", "Draw", "Embedder", "EvalSettings",

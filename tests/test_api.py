@@ -1,5 +1,9 @@
 import json
+import os
 import pickle
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -13,6 +17,15 @@ from maskgen.errors import require
 
 def test_every_public_name_is_there():
     assert all(callable(getattr(maskgen, name)) for name in maskgen.__all__)
+
+
+def test_masking_leaves_no_telemetry_in_the_home_folder(tmp_path):
+    program = "import maskgen as m; m.mask_image(m.read_image(m.sample_portrait()))"
+    # ONNX Runtime stays quiet wherever it sees a CI service's variables.
+    plain = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
+    plain |= {"HOME": str(tmp_path), "PYTHONPATH": str(Path(maskgen.__file__).parents[1])}
+    subprocess.run([sys.executable, "-c", program], env=plain, check=True)
+    assert not list(tmp_path.iterdir())
 
 
 def test_an_array_is_masked_in_a_copy_and_repeatably(portrait, face):
