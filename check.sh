@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 venv=${VENV:-.venv}
-[ -x "$venv/bin/python" ] || python3 -m venv "$venv"
+[ -x "$venv/bin/python" ] || "python$(cat .python-version)" -m venv "$venv"
 export PATH="$(cd "$venv/bin" && pwd):$PATH"
 pip install --quiet --no-compile --editable ".[dev]"
 

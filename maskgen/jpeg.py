@@ -11,12 +11,8 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import simplejpeg
 from numpy.typing import NDArray
-
-try:
-    import simplejpeg
-except ModuleNotFoundError:  # it has no wheel for Python 3.15
-    simplejpeg = None
 
 START, END = b"\xff\xd8", b"\xff\xd9"
 
@@ -50,7 +46,7 @@ class Jpeg(NamedTuple):
 
 def decode_bare(data: bytes) -> NDArray[np.uint8] | None:
     """Return the RGB pixels of a flawless file of the commonest kind, or else None."""
-    if simplejpeg and _BARE.match(data) and data.endswith(END):
+    if _BARE.match(data) and data.endswith(END):
         with suppress(ValueError):
             return simplejpeg.decode_jpeg(data)
     return None
@@ -84,8 +80,6 @@ def parse(data: bytes) -> Jpeg:
 
 def decode(file: Jpeg) -> NDArray[np.uint8]:
     """Return RGB, or inverted CMYK for four channels. Raise `ValueError` if pixels are lost."""
-    if simplejpeg is None:
-        return _decode_unchecked(file.stream, "the JPEG data cannot be decoded")
     colors, stream = "CMYK" if file.channels == 4 else "RGB", file.stream
     for _ in range(_MOST_SCANS):  # only the first flaw is reported, and it may hide a worse one
         try:
@@ -99,10 +93,6 @@ def decode(file: Jpeg) -> NDArray[np.uint8]:
         raise ValueError(warning)
     with suppress(ValueError):  # it knows only the usual kinds of chroma subsampling
         return simplejpeg.decode_jpeg(stream, colors, strict=False)
-    return _decode_unchecked(stream, warning)
-
-
-def _decode_unchecked(stream: bytes, warning: str) -> NDArray[np.uint8]:
     if (pixels := cv2.imdecode(np.frombuffer(stream, np.uint8), cv2.IMREAD_COLOR)) is None:
         raise ValueError(warning)
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)

@@ -6,10 +6,9 @@ which others run beside it.
 """
 
 from collections.abc import Generator, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
-Result = TypeVar("Result")
-Steps = Generator[Any, None, Result]
+type Steps[Result] = Generator[Any, None, Result]
 """A task's first yield may give the bytes that it holds, and a later one what it waits for."""
 
 TOGETHER = -1
@@ -21,7 +20,7 @@ _ENDED = -3
 _MOST_TASKS, _MOST_BYTES = 32, 2**22
 
 
-def run_alone(steps: Steps[Result]) -> Result:
+def run_alone[Result](steps: Steps[Result]) -> Result:
     """Take all the steps of one task, and return its result."""
     try:
         while True:

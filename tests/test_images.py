@@ -119,8 +119,6 @@ def test_a_video_after_the_picture_counts_as_a_tag(portrait):
 @pytest.mark.parametrize("orientation", range(10))
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
 def test_every_rotation_tag_is_applied(portrait, format, orientation):
-    if format == "AVIF":
-        pytest.importorskip("pillow_heif")  # its extra brings a Pillow with AVIF
     if orientation in (0, 9) and format in ("TIFF", "AVIF"):
         orientation = 1
     data = encoded(portrait[:32, :48], format, exif=turned(orientation))
@@ -161,14 +159,3 @@ def test_reading_leaves_pillow_and_warnings_alone(tmp_path, portrait, monkeypatc
             seen.add((PIL.Image.MAX_IMAGE_PIXELS, warnings.filters is filters))
     assert seen == {(1000, True)}
     assert all(read.result().shape == portrait.shape for read in reads)
-
-
-def test_jpegs_are_read_without_simplejpeg(portrait, monkeypatch):
-    from maskgen import images, jpeg
-
-    data = images.encode(images.Photo(portrait, "JPEG"))
-    expected = images.decode(data).pixels
-    monkeypatch.setattr(jpeg, "simplejpeg", None)
-    assert np.abs(images.decode(data).pixels.astype(int) - expected).max() <= 1
-    with pytest.raises(images.UnreadableError, match="ends early"):
-        images.decode(data[:-500])

@@ -128,8 +128,8 @@ def _best_thresholds(
     scaled = values - low
     scaled *= (size - 1) / max(high - low, 1e-30)
     bins = scaled.astype(np.uint16)
-    own = np.bincount(bins * np.uint16(2 * count) + _kinds(same, folds), minlength=size * count * 2)
-    own = own.reshape(size, count, 2)
+    cells = bins * np.uint16(2 * count) + _kinds(same, folds)
+    own = np.bincount(cells, minlength=size * count * 2).reshape(size, count, 2)
     negatives, positives = (own.sum(axis=1, keepdims=True) - own).T
     gains = (negatives - positives).cumsum(axis=1)
     hopeful = gains + positives >= np.maximum(gains.max(axis=1, keepdims=True), 0)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -14,8 +14,8 @@ from maskgen.jobs.progress import Progress
 from maskgen.models.device import DEVICES
 from maskgen.settings import DETECTORS, LOOKS, FindSettings, MaskSettings
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-Settings = TypeVar("Settings")
+type Command = Callable[..., Any]
+type Decorator = Callable[[Command], Command]
 
 EXISTING = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -76,33 +76,31 @@ device = click.option(
 )
 
 
-def batch_size(field: str, default: int, help: str) -> Callable[[Command], Command]:
+def batch_size(field: str, default: int, help: str) -> Decorator:
     """Add `--batch-size`, for this field of the settings."""
     return click.option("--batch-size", "--batch", field, default=default, help=help)
 
 
-def mask_probability(field: str, default: float) -> Callable[[Command], Command]:
+def mask_probability(field: str, default: float) -> Decorator:
     """Add `--mask-probability`, for this field of the settings."""
     help = "Share of the images that get a mask. The rest stay as they are."
     return click.option("--mask-probability", "--probability", field, default=default, help=help)
 
 
-def mixed_precision(default: bool) -> Callable[[Command], Command]:
+def mixed_precision(default: bool) -> Decorator:
     """Add `--mixed-precision` and its opposite."""
     help = "Run maskgen's networks in 16 bits where the device has them: faster, but less exact."
     return click.option("--mixed-precision/--fp32", default=default, help=help)
 
 
-def out(
-    help: str, default: str | None = None, folder: bool = False
-) -> Callable[[Command], Command]:
+def out(help: str, default: str | None = None, folder: bool = False) -> Decorator:
     """Add `--out`, a file or a folder. Without a default it is required."""
     kind = click.Path(dir_okay=folder, path_type=Path)
     given: dict[str, Any] = {"default": default} if default else {"required": True}
     return click.option("--out", "--output", "-o", "out", type=kind, help=help, **given)
 
 
-def mask_options(look: str = MaskSettings.look) -> Callable[[Command], Command]:
+def mask_options(look: str = MaskSettings.look) -> Decorator:
     """Add one option for each field of `MaskSettings`."""
     helps = {
         "alpha": "How closely the mask follows the face's lightness, from 0 to 1.",
@@ -143,7 +141,7 @@ def mask_options(look: str = MaskSettings.look) -> Callable[[Command], Command]:
     return decorate
 
 
-def build(kind: type[Settings], values: dict[str, Any], **more: Any) -> Settings:
+def build[Settings](kind: type[Settings], values: dict[str, Any], **more: Any) -> Settings:
     """Make a settings dataclass from the options that are named like its fields."""
     names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
     return kind(**{name: value for name, value in values.items() if name in names} | more)

@@ -1,6 +1,7 @@
 """facenet-pytorch's MTCNN. It needs torch."""
 
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -42,7 +43,12 @@ def _networks() -> tuple[Any, ...]:
     import torch
 
     with torch.random.fork_rng(devices=[]):  # building a layer draws from the caller's generator
-        return tuple(kind().eval() for kind in (package.PNet, package.RNet, package.ONet))
+        networks = [kind(pretrained=False) for kind in (package.PNet, package.RNet, package.ONet)]
+    # The package's own files, trusted like its code. They are too old for `weights_only`.
+    for network, name in zip(networks, ("pnet.pt", "rnet.pt", "onet.pt"), strict=True):
+        path = Path(package.__path__[0], "data", name)
+        network.load_state_dict(torch.load(path, weights_only=False))
+    return tuple(network.eval() for network in networks)
 
 
 def _run(image: Image, smallest: float) -> tuple[Points, Points]:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from maskgen.containers.items import Item, read_span
 from maskgen.containers.recordio import RecordItem
@@ -49,10 +48,7 @@ class Task:
         return zlib.crc32(data, zlib.crc32(ascii((item.name, sides, self.details())).encode()))
 
 
-AnyTask = TypeVar("AnyTask", bound=Task)
-
-
-class Job(Generic[AnyTask]):
+class Job[AnyTask: Task]:
     """A command's own part of a run. It is pickled to the workers."""
 
     stage = ""

@@ -4,13 +4,13 @@ import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 from maskgen.errors import MaskgenError, UnreadableError
 from maskgen.files import atomic
 from maskgen.jobs.earlier import Earlier, Place, list_parts, present
 from maskgen.jobs.folder import RunFolder
-from maskgen.jobs.job import AnyTask, Job, Summary, Task, summarise
+from maskgen.jobs.job import Job, Summary, Task, summarise
 from maskgen.jobs.manifest import MANIFEST, dump_row
 from maskgen.jobs.parts import Entry, Output, Part, PartWriter, read_entries
 from maskgen.jobs.progress import Progress, silent
@@ -23,7 +23,7 @@ SHARD_BYTES = 2**21
 _RESUME = "What was finished is kept: run the same command again to resume"
 
 
-def run_job(
+def run_job[AnyTask: Task](
     folder: RunFolder,
     job: Job[AnyTask],
     tasks: Callable[[], Iterable[AnyTask]],
@@ -62,7 +62,7 @@ def run_job(
     return summary
 
 
-def _shards(tasks: Iterable[AnyTask]) -> Iterator[tuple[str, list[AnyTask]]]:
+def _shards[AnyTask: Task](tasks: Iterable[AnyTask]) -> Iterator[tuple[str, list[AnyTask]]]:
     """Group tasks in order. A shard's name changes when one of its inputs may have."""
     remaining = iter(tasks)
     for number in itertools.count():
@@ -108,7 +108,7 @@ class _Plan:
         return sorted(missing)
 
 
-def _fingerprint(
+def _fingerprint[AnyTask: Task](
     folder: RunFolder, job: Job[AnyTask], task: AnyTask, earlier: list[Entry]
 ) -> int | str:
     """Take a fingerprint. An input that gave an output and is now damaged counts as unread."""
@@ -127,7 +127,9 @@ def _count_unread(summary: Summary, task: Task, reason: object) -> None:
     summary.add(counts, [f"{task.item.name}: {reason}"])
 
 
-def _unchanged(earlier: Earlier, job: Job[AnyTask], tasks: Iterable[AnyTask]) -> Summary | None:
+def _unchanged[AnyTask: Task](
+    earlier: Earlier, job: Job[AnyTask], tasks: Iterable[AnyTask]
+) -> Summary | None:
     """Report on a finished folder whose files are whole, and made from these very inputs."""
     if earlier.parts or not earlier.ledger.exists():
         return None
@@ -148,7 +150,7 @@ def _unchanged(earlier: Earlier, job: Job[AnyTask], tasks: Iterable[AnyTask]) ->
     return summary if joined and joined.name is None and joined.is_whole(folder.path) else None
 
 
-def _survey(
+def _survey[AnyTask: Task](
     earlier: Earlier, job: Job[AnyTask], tasks: Iterable[AnyTask], share: int, count: int
 ) -> _Plan:
     """Find what is left to do, and refuse a run that would replace or lose something."""
@@ -187,12 +189,12 @@ def _check_not_lost(folder: RunFolder, task: Task, now: int | str, entries: list
             )
 
 
-class _Shard(NamedTuple, Generic[AnyTask]):
+class _Shard[AnyTask: Task](NamedTuple):
     name: str
     tasks: list[tuple[AnyTask, list[Place]]]
 
 
-def _work(
+def _work[AnyTask: Task](
     earlier: Earlier,
     job: Job[AnyTask],
     tasks: Iterable[AnyTask],
@@ -226,7 +228,7 @@ def _work(
 
 
 @dataclass(frozen=True)
-class _Worker(Generic[AnyTask]):
+class _Worker[AnyTask: Task]:
     folder: RunFolder
     job: Job[AnyTask]
 
@@ -274,7 +276,7 @@ class _Worker(Generic[AnyTask]):
         return None
 
 
-def _join(earlier: Earlier, job: Job[AnyTask], plan: _Plan) -> Summary:
+def _join[AnyTask: Task](earlier: Earlier, job: Job[AnyTask], plan: _Plan) -> Summary:
     folder, summary = earlier.folder, plan.summary()
     parts, writer = list(filter(None, plan.parts.values())), PartWriter(folder.state)
     with writer.writing():

@@ -10,15 +10,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import ExitStack, contextmanager
 from itertools import islice
-from typing import TypeVar
 
 import cv2
 
 from maskgen.errors import MaskgenError, require
 from maskgen.jobs.settings import Execution
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 WORKER_WAIT_SECONDS = 120
 
@@ -27,14 +23,14 @@ _ONE_THREAD["LOKY_MAX_CPU_COUNT"] = "1"  # `usable_cores` in a worker, which siz
 _DIED = "a worker died, most often for lack of memory: try fewer --jobs"
 
 
-def parallel_map(
+def parallel_map[Task, Result](
     function: Callable[[Task], Result],
     tasks: Iterable[Task],
     count: int,
     execution: Execution,
     waiting: Callable[[str], None],
     threaded: bool = False,
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """Yield `function(task)` in any order, drawing on the `count` tasks only as workers fall idle.
 
     `waiting` is told why nothing happens, while a cluster has no workers. This process is one of
@@ -60,7 +56,7 @@ def usable_cores() -> int:
     return joblib.cpu_count()
 
 
-def _on_this_machine(
+def _on_this_machine[Task, Result](
     function: Callable[[Task], Result], tasks: Iterator[Task], count: int, jobs: int, here: bool
 ) -> Iterator[Result]:
     """Start fresh processes. If this one works too, it does not wait for them to be ready."""
@@ -94,7 +90,7 @@ def _on_this_machine(
         pool.shutdown()
 
 
-def _on_cluster(
+def _on_cluster[Task, Result](
     function: Callable[[Task], Result],
     tasks: Iterator[Task],
     address: str,
@@ -148,7 +144,7 @@ def _one_thread() -> Iterator[None]:
         cv2.setNumThreads(threads)
 
 
-def _on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:
+def _on_one_thread[Task, Result](function: Callable[[Task], Result], task: Task) -> Result:
     cv2.setNumThreads(1)
     return function(task)
 

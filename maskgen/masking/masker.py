@@ -6,7 +6,7 @@ import zlib
 from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import PIL.Image
@@ -25,8 +25,6 @@ from maskgen.templates.fabric import Fabric, built_in_fabrics
 from maskgen.templates.load import BUILT_IN, name_of, template_files
 from maskgen.templates.template import Template
 from maskgen.templates.unwrap import unwrap
-
-Picture = TypeVar("Picture", Image, PIL.Image.Image)
 
 _DEFAULTS = MaskSettings()
 
@@ -168,7 +166,7 @@ def _read_pattern(path: str | Path) -> Image:
     return np.array(PIL.ImageOps.fit(picture, (side, side)))
 
 
-def mask_image(
+def mask_image[Picture: (Image, PIL.Image.Image)](
     image: Picture,
     templates: TemplateChoice | None = None,
     *,
@@ -204,7 +202,7 @@ def mask_image(
     return like(image, masked)
 
 
-def like(original: Picture, pixels: Image) -> Picture:
+def like[Picture: (Image, PIL.Image.Image)](original: Picture, pixels: Image) -> Picture:
     """Return RGB pixels in the form of `original`: array or PIL, grey or colour, with its alpha."""
     if isinstance(original, PIL.Image.Image):
         result = PIL.Image.fromarray(pixels)

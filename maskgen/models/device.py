@@ -79,17 +79,8 @@ def without_tf32() -> Iterator[None]:
     """Keep a GPU from rounding fp32 to 10 bits, as torch lets its convolutions do by default."""
     import torch
 
-    if hasattr(torch.backends, "fp32_precision"):  # from 2.9, where the older switch can raise
-        switches: list[Any] = [cast(Any, torch.backends.cudnn).conv, torch.backends.cuda.matmul]
-        name, off = "fp32_precision", cast(Any, "ieee")
-    else:
-        switches, name, off = (
-            [torch.backends.cudnn, torch.backends.cuda.matmul],
-            "allow_tf32",
-            False,
-        )
     with ExitStack() as stack:
-        for switch in switches:
-            stack.callback(setattr, switch, name, getattr(switch, name))
-            setattr(switch, name, off)
+        for switch in cast(Any, torch.backends.cudnn).conv, torch.backends.cuda.matmul:
+            stack.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+            switch.fp32_precision = "ieee"
         yield

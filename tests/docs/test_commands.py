@@ -118,8 +118,8 @@ def run_command(words):
             assert set(re.findall(r"(\w+)[],]", " ".join(wanted))) <= set(EXTRAS)
         case ["cd", folder]:
             assert (ROOT / folder).is_dir()
-        case ["check.sh" | "check-lowest.sh" as script, *_]:
-            assert os.access(ROOT / script, os.X_OK)
+        case ["check.sh", *_]:
+            assert os.access(ROOT / "check.sh", os.X_OK)
         case other:
             assert other[:3] == ["python3", "-m", "venv"], "this test does not know the command"
     return False

@@ -199,7 +199,6 @@ def test_aligned_masks_no_photo_that_is_not_a_crop(cli, portrait, face, tmp_path
     assert "3 of those are not aligned crops" in done.output
 
 
-@pytest.mark.skipif(cv2.__version__ < "5", reason="OpenCV 5 is required where it runs the finder")
 @pytest.mark.parametrize(("name", "shape"), [("detector", (62, 90)), ("landmarks", (64, 64))])
 def test_both_runtimes_agree(portrait, name, shape):
     pytest.importorskip("onnxruntime")

@@ -1,5 +1,6 @@
 """The model adapters, each against its own library."""
 
+import hashlib
 import io
 import json
 import os
@@ -280,6 +281,19 @@ def test_facenets_failed_download_says_what_to_fetch_and_where_to_put_it(
     monkeypatch.setattr(torch.hub, "download_url_to_file", offline)
     with pytest.raises(MaskgenError, match=f"no network.*https://.*{file}.*save it as {tmp_path}"):
         load_model(spec)
+
+
+def test_facenet_unpickles_the_old_format_only_for_the_published_bytes(tmp_path, monkeypatch):
+    from facenet_pytorch import InceptionResnetV1
+
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    (path := tmp_path / "checkpoints/20180402-114759-vggface2.pt").parent.mkdir()
+    torch.save(InceptionResnetV1().state_dict(), path, _use_new_zipfile_serialization=False)
+    with pytest.raises(MaskgenError, match="damaged"):
+        load_model("facenet", "cpu")
+    digest = hashlib.sha256(path.read_bytes()).hexdigest()
+    monkeypatch.setattr("maskgen.models.adapters.facenet_model._PUBLISHED", {digest})
+    assert load_model("facenet", "cpu").name == "facenet-vggface2"
 
 
 def test_facenet_runs_downloaded_weights_with_its_own_normalisation(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from maskgen import MaskgenError
 from maskgen.jobs.settings import Execution
 from maskgen.jobs.workers import parallel_map
 from maskgen.models.device import pick_device
-from maskgen.recognition import Architecture, load_model
+from maskgen.recognition import load_model
 
 NO_KERNEL = RuntimeError("CUDA error: no kernel image is available for execution on the device")
 
@@ -112,17 +112,3 @@ def onnx_threads(path, _):
 def test_an_onnx_model_takes_one_thread_in_a_worker(tmp_path):
     threads = partial(onnx_threads, write_onnx(tmp_path / "m.onnx"))
     assert list(parallel_map(threads, "ab", 2, Execution(2), print, threaded=True)) == [1, 1]
-
-
-@pytest.mark.parametrize("attention", ["cbam", "bam"])
-def test_the_exporter_of_torch_before_2_8_gives_a_free_batch(tmp_path, monkeypatch, attention):
-    torch, onnx = pytest.importorskip("torch"), pytest.importorskip("onnx")
-    from maskgen.models.cbam.network import Network
-    from maskgen.models.cbam.onnx_export import export_onnx
-
-    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.7.1"))
-    monkeypatch.setattr(torch.onnx, "export", spy := Mock(wraps=torch.onnx.export))
-    shape = Architecture(attention, width=2, depths=(1, 1, 1, 1), resample=64, flatten=True)
-    export_onnx(Network(shape), tmp_path / "m.onnx")
-    batch = onnx.load(tmp_path / "m.onnx").graph.input[0].type.tensor_type.shape.dim[0]
-    assert (spy.call_args.kwargs["dynamo"], batch.dim_param) == (False, "batch")

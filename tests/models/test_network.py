@@ -222,7 +222,7 @@ def test_tf32_is_off_while_scoring_and_comes_back(saved):
     cudnn = torch.backends.cudnn
 
     def is_on():
-        return cudnn.conv.fp32_precision == "tf32" if hasattr(cudnn, "conv") else cudnn.allow_tf32
+        return cudnn.conv.fp32_precision == "tf32"
 
     scorer.network.register_forward_hook(lambda *_: seen.append(is_on()))
     scorer(FACES)

@@ -121,6 +121,9 @@ def test_other_torch_files_are_refused_and_run_no_code(tmp_path, iresnet):
         torch.save(content, path)
         with pytest.raises(MaskgenError, match=message):
             load_model(path, "cpu")
+    torch.save(state, path, _use_new_zipfile_serialization=False)
+    with pytest.raises(MaskgenError, match=r"before 1\.6"):
+        load_model(path, "cpu")
     path.write_bytes(pickle.dumps(Touch(tmp_path / "ran"), 2))
     with pytest.raises(MaskgenError, match="no code"):
         load_model(path, "cpu")

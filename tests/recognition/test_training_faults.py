@@ -63,16 +63,15 @@ def test_a_killed_loader_says_how_to_go_on(train):
         train(kill, replace(QUICK, epochs=50), jobs=2)
 
 
+def limit_files(_):
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere shared memory is not a file")
 def test_a_loader_without_shared_memory_names_it(train, monkeypatch):
-    def limit(_):
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
-
-    if multiprocessing.get_start_method() != "fork":
-        pytest.skip("the limit reaches only a forked loader")
-    monkeypatch.setattr("maskgen.recognition.training.parallel.loader._one_thread", limit)
+    monkeypatch.setattr("maskgen.recognition.training.parallel.loader._one_thread", limit_files)
     with pytest.raises(MaskgenError, match=r"shared memory.*--jobs 1"):
         train(jobs=2)
 

@@ -105,7 +105,7 @@ def test_only_the_points_are_required(picture):
         (TEXT.replace('"format": 1', '"points": []'), "given twice"),
         (TEXT.replace("124", "NaN"), "number 1 of"),
         (TEXT.encode("utf-16"), "not UTF-8"),
-        pytest.param("[" * 50_000, "recursion", id="deep"),
+        pytest.param("[" * 50_000, "recursion|not valid JSON", id="deep"),
         pytest.param(TEXT + " " * 200_000, "over 100 kB", id="huge"),
         (POINTS, "JSON object"),
         ({}, '"points" must be there'),

@@ -67,7 +67,7 @@ class _Pairs:
             np.bincount(self.person, weights).astype(float) for weights in (left, right)
         )
         # A power of two, so that a score's bin and its place beside a threshold always agree.
-        longest = np.linalg.norm(self.vectors, axis=1).max()
+        longest = float(np.linalg.norm(self.vectors, axis=1).max())
         reach = 1.5 if embedded.metric == "cosine" else max(2.1 * longest, 1e-12)
         self.limit = float(2 ** np.ceil(np.log2(reach)))
 

@@ -5,15 +5,13 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from maskgen.benchmark.pairs.pair import PackedPairs, Pair, runs
 from maskgen.errors import MaskgenError
 from maskgen.files import is_image_name
-
-Row = TypeVar("Row")
 
 _ANSWERS = {1: True, "true": True, "yes": True, 0: False, -1: False, "false": False, "no": False}
 _KINDS = dict.fromkeys(("same", "genuine", "match"), True) | dict.fromkeys(
@@ -98,7 +96,7 @@ def join_halves(path: Path, rows: Iterable[tuple[int, Any]]) -> PackedPairs:
     return pairs
 
 
-def in_twos(path: Path, rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row, Row]]:
+def in_twos[Row](path: Path, rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row, Row]]:
     """Take numbered lines two at a time, with the number of the second."""
     for (number, first), second in zip_longest(*[iter(rows)] * 2):
         if second is None:

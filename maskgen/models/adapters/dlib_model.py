@@ -108,4 +108,4 @@ def _forward(chips: Faces) -> Maps:
             maps = np.pad(_pool(maps, 2, np.add) / 4, ((0, 0), (0, 0), (0, 0), (0, extra)))
         maps[:, : change.shape[1], : change.shape[2]] += change
         np.maximum(maps, 0, out=maps)
-    return maps.mean(axis=(1, 2)) @ last
+    return maps.mean(axis=(1, 2), dtype=np.float32) @ last

@@ -1,5 +1,7 @@
 """facenet-pytorch's InceptionResnetV1 as an `Embedder`."""
 
+import hashlib
+import io
 import pickle
 from http.client import HTTPException
 from pathlib import Path
@@ -23,6 +25,12 @@ _RELEASE = "https://github.com/timesler/facenet-pytorch/releases/download/v2.2.9
 _FILES = {
     "vggface2": "20180402-114759-vggface2.pt",
     "casia-webface": "20180408-102900-casia-webface.pt",
+}
+# The published files predate the format that torch can read without running code. So that is
+# allowed for these very bytes, known by their SHA-256, and for no others.
+_PUBLISHED = {
+    "281cebca8662831adb987a874bdcb36e73f5b1c6dc5ee5878f305e985625d99b",
+    "7a67afdbbc995fce5e10128675e318799a70698c2f433ba75dd7eb9a2f096e7d",
 }
 # The model takes MTCNN's box, stretched to a square. That box is this part of an ArcFace crop,
 # as a median over LFW photos.
@@ -52,7 +60,9 @@ def load_facenet(weights: str, device: str, overrides: Preprocessing) -> Embedde
         ) from error
     network = package.InceptionResnetV1()
     try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
+        data = path.read_bytes()
+        known = hashlib.sha256(data).hexdigest() in _PUBLISHED
+        state = torch.load(io.BytesIO(data), map_location="cpu", weights_only=not known)
         network.load_state_dict({k: v for k, v in state.items() if not k.startswith("logits.")})
     except (RuntimeError, pickle.UnpicklingError, EOFError, OSError, LookupError) as error:
         raise MaskgenError(f"{path} is damaged: delete it, and run again") from error

@@ -55,8 +55,8 @@ def _read(path: Path) -> object:
         return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged pickle raises almost anything
         raise MaskgenError(
-            f"{path} is damaged, or holds more than tensors, and no code from a file is run: save "
-            f"the state_dict() of an IResNet, and {_ADVICE}"
+            f"{path} is damaged, is in the format of torch before 1.6, or holds more than tensors, "
+            f"and no code from a file is run: save the state_dict() of an IResNet, and {_ADVICE}"
         ) from error
 
 

@@ -44,7 +44,7 @@ def load_onnx(path: Path, device: str, overrides: Preprocessing) -> Embedder:
     )
     if _PROVIDERS[chosen] not in available:
         raise absent
-    if chosen == "cuda" and hasattr(runtime, "preload_dlls"):
+    if chosen == "cuda":
         runtime.preload_dlls()  # finds the CUDA libraries that pip installed
     provider = _PROVIDERS[chosen], {"use_tf32": "0"} if chosen == "cuda" else {}
     if chosen == "cuda" and is_distributed():

@@ -3,7 +3,6 @@
 import logging
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -41,11 +40,6 @@ def export_onnx(network: Network, path: Path) -> None:
 
     model = _Insightface(network).eval()
     faces = torch.rand(3, 3, SIZE, SIZE, generator=torch.Generator().manual_seed(0)) * 2 - 1
-    exporter: dict[str, Any] = (
-        {"dynamo": True, "dynamic_shapes": ({0: torch.export.Dim("batch")},)}
-        if torch.__version__ >= "2.8"  # before it, that exporter fails on batch norms or batches
-        else {"dynamo": False, "dynamic_axes": {"faces": {0: "batch"}, "embeddings": {0: "batch"}}}
-    )
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with atomic(path) as temporary, warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # the exporter's notes on torch's own internals
@@ -55,9 +49,9 @@ def export_onnx(network: Network, path: Path) -> None:
             str(temporary),
             input_names=["faces"],
             output_names=["embeddings"],
+            dynamic_shapes=({0: torch.export.Dim("batch")},),
             external_data=False,
             verbose=False,
-            **exporter,
         )
         signed = onnx.load(temporary)
         signed.doc_string = signature("train")

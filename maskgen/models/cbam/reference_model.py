@@ -114,4 +114,4 @@ def _relu(maps: Maps) -> Maps:
 
 
 def _sigmoid(values: Maps) -> Maps:
-    return 0.5 + 0.5 * np.tanh(0.5 * values)
+    return (1 + np.tanh(values / 2, dtype=np.float32)) / np.float32(2)

@@ -98,7 +98,7 @@ def _named(progress: Progress, what: str) -> Progress:
 
 def _train(
     models: Models, wanted: list[Variant], jobs: int | None, parallel: int, progress: Progress
-) -> Generator[None, None, None]:
+) -> Generator[None]:
     """Train the models, and yield whenever some are finished."""
     if parallel == 1:
         for number, variant in enumerate(wanted, 1):

@@ -5,14 +5,12 @@ import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from maskgen.errors import MaskgenError
 from maskgen.files import write_bytes
-
-Record = TypeVar("Record")
 
 _DAMAGE = OSError, EOFError, RuntimeError, KeyError, ValueError, TypeError, pickle.PickleError
 
@@ -25,7 +23,9 @@ def save_state(path: Path, parts: Mapping[str, Any], history: Any) -> None:
     write_bytes(path, buffer.getvalue())
 
 
-def load_state(path: Path, parts: Mapping[str, Any], history: Callable[..., Record]) -> Record:
+def load_state[Record](
+    path: Path, parts: Mapping[str, Any], history: Callable[..., Record]
+) -> Record:
     """Restore each part, and return the history."""
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed
@@ -15,8 +15,6 @@ from maskgen.errors import MaskgenError, SettingsError
 from maskgen.jobs.folder import RunFolder
 from maskgen.models.device import is_distributed, local_rank, pick_device
 from maskgen.recognition.training.parallel.batch_norm import synchronise
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Processes:
         """Return process 0's number."""
         return self.sum(0 if self.rank else number)[0]
 
-    def once(self, job: Callable[[], Result]) -> Result:
+    def once[Result](self, job: Callable[[], Result]) -> Result:
         """Run a job in process 0 while the others wait, and give all of them its result."""
         result: list[Any] = [None if self.rank else job()]
         if self.size > 1:
