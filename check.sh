@@ -16,10 +16,10 @@ lint-imports
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 pip wheel --quiet --no-deps --wheel-dir "$scratch" .
-python -m venv "$scratch/plain"
-"$scratch/plain/bin/pip" install --quiet --no-compile "$scratch"/maskgen-*.whl
 (
     cd "$scratch"
+    python3.15 -m venv plain 2>/dev/null || python -m venv plain  # on the newest Python, if it is here
+    plain/bin/pip install --quiet --no-compile maskgen-*.whl
     plain/bin/python -c "import importlib.util as u; assert not u.find_spec('torch')"
     plain/bin/maskgen apply --templates 31 --alpha 0.6 --blur 5
     test -s masked/contact_sheet.png
