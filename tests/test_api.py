@@ -102,7 +102,11 @@ def test_a_missing_extra_names_the_command_for_this_install(tmp_path, monkeypatc
 @pytest.mark.parametrize("package", ["skimage", "_skimage2"])
 def test_the_portrait_is_found_in_any_layout_of_scikit_image(tmp_path, monkeypatch, package):
     write(
-        tmp_path, {"scikit_image-1.dist-info/METADATA": b"", f"{package}/data/astronaut.png": b""}
+        tmp_path,
+        {
+            "scikit_image-1.dist-info/METADATA": b"Name: scikit-image\n",
+            f"{package}/data/astronaut.png": b"",
+        },
     )
     monkeypatch.syspath_prepend(tmp_path)
     assert maskgen.sample_portrait() == tmp_path / package / "data/astronaut.png"
