@@ -19,7 +19,7 @@ from maskgen.models.cbam.checkpoint_file import (
 from maskgen.models.embedder import Embedder, Faces
 
 NOTE = (
-    "This CBAM-ResNet50 is maskgen's small reference model, far weaker than a production "
+    "This CBAM-ResNet50 is maskgen's small reference model, weaker than a production "
     "recogniser. To score your own, add --model FILE (.onnx, .pt2 or .safetensors)."
 )
 
