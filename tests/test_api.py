@@ -3,12 +3,14 @@ import os
 import pickle
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
 import pytest
 from helpers import write
+from packaging.requirements import Requirement
 
 import maskgen
 from maskgen import Masker, MaskgenError, MaskSettings, NoFaceError, mask_image
@@ -110,3 +112,12 @@ def test_the_portrait_is_found_in_any_layout_of_scikit_image(tmp_path, monkeypat
     )
     monkeypatch.syspath_prepend(tmp_path)
     assert maskgen.sample_portrait() == tmp_path / package / "data/astronaut.png"
+
+
+@pytest.mark.parametrize("python", ["3.14", "3.15"])
+def test_each_python_gets_one_requirement_for_each_library(python):
+    """pip compiles a release that meets the first requirement before it reads the second."""
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    needs = map(Requirement, project["dependencies"])
+    names = [n.name for n in needs if not n.marker or n.marker.evaluate({"python_version": python})]
+    assert "scikit-image" in names and len(names) == len(set(names))
