@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import ExitStack, contextmanager
@@ -62,6 +63,8 @@ def _on_this_machine[Task, Result](
     """Start fresh processes. If this one works too, it does not wait for them to be ready."""
     from joblib.externals.loky import ProcessPoolExecutor
 
+    # loky replaces a worker that has grown by 300 MB, between two tasks. Nothing is lost.
+    warnings.filterwarnings("ignore", "A worker stopped while", UserWarning, "joblib")
     others, workers = set(multiprocessing.active_children()), jobs - here
     start = {"initializer": _serve, "initargs": (os.getpid(), function), "env": _ONE_THREAD}
     pool = ProcessPoolExecutor(workers, **start)

@@ -1,5 +1,7 @@
-"""A Dask cluster on the loopback address, with its workers in this process."""
+"""Workers: local processes, and a Dask cluster on the loopback address within this process."""
 
+import subprocess
+import sys
 import threading
 
 import dask
@@ -43,3 +45,24 @@ def test_a_lost_scheduler_is_named(cluster):
     with pytest.raises(MaskgenError, match=r"scheduler at tcp://127\.0\.0\.1:\d+ was lost"):
         for _ in on(cluster, abs):
             cluster.sync(cluster.scheduler.close)
+
+
+GROWING = """
+import os, time
+from maskgen import Execution
+from maskgen.jobs.workers import parallel_map
+
+def grow(number):
+    from joblib.externals.loky import process_executor as loky
+    loky._MAX_MEMORY_LEAK_SIZE, loky._MEMORY_LEAK_CHECK_DELAY = -2**40, 0
+    time.sleep(0.05)
+    return number, os.getpid()
+
+numbers, workers = zip(*parallel_map(grow, range(8), 8, Execution(2), print, threaded=True))
+assert sorted(numbers) == list(range(8)) and len(set(workers)) > 2
+"""
+
+
+def test_a_worker_that_has_grown_is_replaced_in_silence():
+    result = subprocess.run([sys.executable, "-c", GROWING], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
