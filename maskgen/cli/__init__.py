@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import sys
 from typing import Any
 
 import click
@@ -55,10 +56,16 @@ class _Commands(click.Group):
             ) from error
 
 
+def _end_quickly() -> None:
+    """Spare the last search for garbage, unless Triton would then list its objects as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 @click.group(
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
 )
 @click.version_option(__version__, prog_name="maskgen")
 def main() -> None:
     """Put realistic masks on face photos, build benchmarks and score face recognisers."""
-    atexit.register(gc.freeze)  # spares the search for garbage as the process ends
+    atexit.register(_end_quickly)

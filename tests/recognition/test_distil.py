@@ -168,7 +168,8 @@ def test_settings_that_cannot_distil_are_refused(wrong):
 def test_the_recipe_gives_a_whitened_whole_face_model(people, teacher, tmp_path):  # noqa: F811
     recipe = Path(__file__).parents[2] / "recipes" / "reference_model.py"
     words = [recipe, people, "--teacher", teacher, "-o", tmp_path, "--aligned", "--epochs", 1]
-    subprocess.run([sys.executable, *map(str, [*words, *WORDS])], check=True)
+    done = subprocess.run([sys.executable, *map(str, [*words, *WORDS])], capture_output=True)
+    assert done.returncode == 0 and b"leaked" not in done.stderr, done.stderr
     network, _ = checkpoint.load(tmp_path / "reference.safetensors")
     assert (network.architecture.embedding, network.architecture.crop) == (6, None)
     assert not network.embedding[1].bias.any() and network.embedding[1].running_mean.any()
