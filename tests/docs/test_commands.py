@@ -35,7 +35,8 @@ def needs_more(words):
 
 def small_training(settings):
     shape = settings.architecture
-    shape = shape if settings.init else replace(shape, width=2, depths=(1, 1, 1, 1))
+    if settings.teacher or not settings.init:  # a later stage of distilling fits the earlier one
+        shape = replace(shape, width=2, depths=(1, 1, 1, 1))
     return {"epochs": 1, "batch": min(settings.batch, 6), "architecture": shape}
 
 
