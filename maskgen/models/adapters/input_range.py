@@ -25,8 +25,8 @@ RANGES = (
 )
 _PORTRAIT_POINTS = np.array([(203, 101), (247, 104), (225, 127), (201, 139), (245, 141)])
 _PEOPLE = 5
-# Recognisers have a confusion of about 0.2 in their own range, and 0.35 to 1 in any other.
-_SURELY_RIGHT, _RECOGNISES = 0.3, 0.65
+# Recognisers have a confusion of about 0.2 in their own range, and 0.29 to 1 in any other.
+_RECOGNISES = 0.65
 _CLEARLY_BETTER = 0.8
 _COLLAPSED = 0.01
 
@@ -48,10 +48,7 @@ def settle_range(
     if (overrides.mean, overrides.std) != (None, None):
         return usual
     faces = _faces(size)
-    trials = {usual: _judge(embed(faces, usual))}
-    if trials[usual].confusion < _SURELY_RIGHT:
-        return usual
-    trials |= {steps: _judge(embed(faces, steps)) for steps in others}
+    trials = {steps: _judge(embed(faces, steps)) for steps in (usual, *others)}
     best = min(trials, key=lambda steps: trials[steps].confusion)
     if trials[best].confusion < _RECOGNISES:
         return best if trials[best].confusion < _CLEARLY_BETTER * trials[usual].confusion else usual
